@@ -150,7 +150,8 @@ def _count(
     _loop.restored_generators = {}
     with _catching_term():
         while done < last:
-            if _loop.stop_granted or (not _loop.can_save and done > first and stopping()):
+            nothing_to_save = done > first and (_loop.just_saved or not _loop.can_save)
+            if _loop.stop_granted or (nothing_to_save and _stopping_alone()):
                 _events.flush()
                 return
             if caller is not None and (done == first or _loop.just_saved):
@@ -165,10 +166,15 @@ def _count(
 
 def _stop_agreed(step: int) -> bool:
     """Saving is collective in a job of several processes, so all must pick the same step."""
-    jax = sys.modules.get("jax")
-    if jax and jax.distributed.is_initialized() and jax.config.jax_enable_preemption_service:
+    distributed = sys.modules.get("jax._src.distributed")
+    if distributed and distributed.global_state.preemption_sync_manager is not None:
         multihost = importlib.import_module("jax.experimental.multihost_utils")
-        return bool(multihost.reached_preemption_sync_point(step))
+        if multihost.reached_preemption_sync_point(step):
+            return True
+    return _stopping_alone()
+
+
+def _stopping_alone() -> bool:
     return stopping() and _process_count() == 1
 
 
@@ -181,16 +187,19 @@ def _catching_term() -> Iterator[None]:
         if callable(previous):
             previous(number, frame)
 
-    ours = _may_handle_term() and _process_count() == 1
-    if ours:
+    def hand_back() -> None:
+        if signal.getsignal(signal.SIGTERM) is on_term:
+            signal.signal(signal.SIGTERM, previous)
+
+    if _may_handle_term() and _process_count() == 1:
         signal.signal(signal.SIGTERM, on_term)
+        os.register_at_fork(after_in_child=hand_back)  # A process pool ends its workers by TERM.
     try:
         yield
     finally:
         # TERM follows the stop file, and must not cut short a save that is still being written.
-        still_needed = stopping() or _unfinished_saves
-        if ours and not still_needed and signal.getsignal(signal.SIGTERM) is on_term:
-            signal.signal(signal.SIGTERM, previous)
+        if not stopping() and not _unfinished_saves:
+            hand_back()
 
 
 def _may_handle_term() -> bool:
@@ -552,7 +561,9 @@ def _is_tensor(value: Any) -> bool:
 
 def _generator_state(value: Any) -> Any:
     """The state of a random generator as JSON values, or None for anything else."""
-    if _is_instance(value, "random", "Random"):
+    if _is_instance(value, "random", "Random") and not _is_instance(
+        value, "random", "SystemRandom"
+    ):
         return _as_lists(value.getstate())
     if _is_instance(value, "numpy.random", "Generator"):
         return _as_lists(value.bit_generator.state)
@@ -787,8 +798,13 @@ def _pytree_branch(node: Any) -> _Branch | None:
     pairs, tree = jax.tree_util.tree_flatten_with_path(node, lambda child: child is not node)
     if pairs and not pairs[0][0]:
         return None
-    children = [(jax.tree_util.keystr(path, simple=True), child) for path, child in pairs]
+    children = [(_key_name(path[0]), child) for path, child in pairs]
     return _Branch("object", children, lambda items: tree.unflatten(_values(items)))
+
+
+def _key_name(key: Any) -> str:
+    """Each of JAX's kinds of key keeps its value under another name."""
+    return str(next((getattr(key, at) for at in ("key", "name", "idx") if hasattr(key, at)), key))
 
 
 def _attribute_branch(node: Any, names: list[str]) -> _Branch:

@@ -70,8 +70,8 @@ def train() -> None:
             tpu_run.save_inline(step, state)
 
 
-def fail(kind: str, error: Exception) -> int:
-    message = " ".join(str(error).split()) or type(error).__name__
+def fail(kind: str, reason: object) -> int:
+    message = " ".join(str(reason).split())
     tpu_run.emit("failed", kind=kind, message=message)
     print(message, file=sys.stderr)
     return 1
@@ -90,8 +90,10 @@ def main() -> int:
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     try:
         jax.devices()
-    except (RuntimeError, AssertionError) as error:  # JAX asserts when no plugin is installed.
+    except RuntimeError as error:
         return fail("no_backend", error)
+    except AssertionError:  # What JAX raises, without a word, where it sees no GPU.
+        return fail("no_backend", f"JAX found no device for {jax.config.jax_platforms}")
     train()
     return 0
 
