@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "tpu_run/os/environment.hpp"
+#include "tpu_run/os/file.hpp"
+#include "tpu_run/os/text.hpp"
+
+namespace tpu_run {
+
+struct ProcessInfo {
+  pid_t pid = 0;
+  pid_t parent = 0;
+  std::string name;
+  std::int64_t cpu_ticks = 0;
+  std::uint64_t caught_signals = 0;
+
+  [[nodiscard]] bool catches(int signal) const {
+    return ((caught_signals >> (signal - 1)) & 1U) != 0;
+  }
+};
+
+// All of these describe a moment. A process that is gone, or another user's, gives empty answers.
+std::vector<ProcessInfo> all_processes();
+std::vector<ProcessInfo> descendants_of(pid_t ancestor);
+Strings arguments_of(pid_t pid);
+Variables variables_of(pid_t pid);
+fs::path executable_of(pid_t pid);
+fs::path working_folder_of(pid_t pid);
+Strings files_held_by(pid_t pid);
+
+void signal_descendants(pid_t ancestor, int signal);
+/// SIGABRT, with no core file.
+void abort_process(pid_t pid);
+/// Whether any process has the file open for writing. False where the kernel cannot tell.
+bool is_being_written(const fs::path& path);
+
+/// As Python's subprocess gives it: the exit code, or minus the signal.
+int returncode_from(int wait_status);
+
+}  // namespace tpu_run

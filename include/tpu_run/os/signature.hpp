@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tpu_run/os/file.hpp"
+
+namespace tpu_run {
+
+// Ed25519, with keys in PEM files. Both throw Error for a file that holds no such key.
+
+std::string sign_bytes(std::string_view bytes, const fs::path& private_key);
+bool signature_matches(std::string_view bytes, std::string_view signature,
+                       const fs::path& public_key);
+
+}  // namespace tpu_run

@@ -1,0 +1,166 @@
+#include "tpu_run/os/json.hpp"
+
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "tpu_run/os/error.hpp"
+#include "tpu_run/os/file.hpp"
+#include "tpu_run/os/text.hpp"
+
+namespace tpu_run {
+namespace {
+
+constexpr std::uintmax_t kMaxJsonFileBytes = 256U << 20U;
+constexpr auto kReplaceInvalid = Json::error_handler_t::replace;
+
+std::size_t end_of_comment(std::string_view text, std::size_t at) {
+  if (text.substr(at, 2) == "//") return std::min(text.find_first_of("\r\n", at), text.size());
+  if (text.substr(at, 2) != "/*") return at;
+  const auto close = text.find("*/", at + 2);
+  return close == std::string_view::npos ? at : close + 2;
+}
+
+// Blanking, not erasing, keeps the lines and columns of later errors right.
+void blank_comments_and_trailing_commas(std::string& text) {
+  auto comma = std::string::npos;
+  for (std::size_t at = 0; at < text.size();) {
+    const char c = text[at];
+    if (const auto end = end_of_comment(text, at); end != at) {
+      for (; at < end; ++at) text[at] = text[at] == '\n' ? '\n' : ' ';
+      continue;
+    }
+    if ((c == '}' || c == ']') && comma != std::string::npos) text[comma] = ' ';
+    if (!trim({&c, 1}).empty()) comma = c == ',' ? at : std::string::npos;
+    at = c == '"' ? end_of_json_string(text, at) : at + 1;
+  }
+}
+
+void append_canonical(std::string& text, const Json& value) {
+  if (value.is_number_float()) {
+    const auto digits = fmt::format("{}", value.get<double>());
+    text += digits;
+    if (digits.find_first_of(".e") == std::string::npos) text += ".0";
+  } else if (value.is_structured()) {
+    text += value.is_object() ? '{' : '[';
+    for (auto item = value.begin(); item != value.end(); ++item) {
+      if (item != value.begin()) text += ',';
+      if (value.is_object()) text += canonical_json(item.key()) + ':';
+      append_canonical(text, *item);
+    }
+    text += value.is_object() ? '}' : ']';
+  } else {
+    text += value.dump(-1, ' ', true, kReplaceInvalid);
+  }
+}
+
+void flatten_into(std::map<std::string, Json>& leaves, const std::string& name, const Json& value) {
+  if (!value.is_object()) {
+    leaves[name] = value;
+    return;
+  }
+  for (const auto& [key, item] : value.items()) {
+    flatten_into(leaves, name.empty() ? key : fmt::format("{}.{}", name, key), item);
+  }
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text, const std::string& origin) {
+  const auto invalid = [&](std::string_view why) {
+    return Error(fmt::format("{} is not valid JSON: {}", origin, why),
+                 "correct it, or restore it from a copy");
+  };
+  if (contains(text, std::string_view("\0", 1)))
+    throw invalid("it is binary, or UTF-16, not UTF-8");
+  std::vector<std::set<std::string>> keys;
+  const auto check = [&](int depth, Json::parse_event_t event, Json& value) {
+    if (depth > kMaxJsonDepth) throw invalid(fmt::format("it nests over {} deep", kMaxJsonDepth));
+    if (event == Json::parse_event_t::object_start) keys.emplace_back();
+    if (event == Json::parse_event_t::object_end) keys.pop_back();
+    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
+      throw invalid(fmt::format("the key {} is given twice", compact_json(value)));
+    }
+    return true;
+  };
+  try {
+    return Json::parse(text, check);
+  } catch (const Json::exception& exception) {
+    // The library's message starts with its own error id, and may quote a secret as "last read".
+    std::string_view why = exception.what();
+    why.remove_prefix(why.find("] ") + 2);
+    throw invalid(why.substr(0, why.find("; last read")));
+  }
+}
+
+Json parse_typed_json(std::string text, const std::string& origin) {
+  blank_comments_and_trailing_commas(text);
+  return parse_json(text, origin);
+}
+
+Json read_json_object(const fs::path& path) {
+  auto value = parse_json(read_file(path, kMaxJsonFileBytes), path);
+  if (value.is_object()) return value;
+  throw Error(fmt::format("{} is not a JSON object", path.string()), "restore it from a copy");
+}
+
+Json read_json_object_if_any(const fs::path& path) {
+  return fs::exists(path) ? read_json_object(path) : Json::object();
+}
+
+std::string pretty_json(const Json& value) {
+  return value.dump(2, ' ', false, kReplaceInvalid) + '\n';
+}
+
+std::string compact_json(const Json& value) { return value.dump(-1, ' ', false, kReplaceInvalid); }
+
+std::string valid_utf8(std::string_view bytes) {
+  return Json::parse(compact_json(bytes)).get<std::string>();
+}
+
+std::string canonical_json(const Json& value) {
+  std::string text;
+  append_canonical(text, value);
+  return text;
+}
+
+Json json_number(double value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  return value;
+}
+
+std::optional<double> number_from_json(const Json& value) {
+  using Limits = std::numeric_limits<double>;
+  if (value.is_number()) return value.get<double>();
+  if (!value.is_string()) return std::nullopt;
+  const auto& text = value.get_ref<const std::string&>();
+  if (text == "NaN") return Limits::quiet_NaN();
+  if (text == "Infinity") return Limits::infinity();
+  if (text == "-Infinity") return -Limits::infinity();
+  return std::nullopt;
+}
+
+std::string json_text(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : compact_json(value);
+}
+
+const Json& member(const Json& object, std::string_view key) {
+  static const Json kNull;
+  const auto found = object.find(key);
+  return found == object.end() ? kNull : *found;
+}
+
+std::map<std::string, Json> flatten_objects(const Json& value) {
+  std::map<std::string, Json> leaves;
+  if (value.is_object()) flatten_into(leaves, "", value);
+  return leaves;
+}
+
+std::size_t end_of_json_string(std::string_view text, std::size_t quote) {
+  auto at = quote + 1;
+  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+  return std::min(at + 1, text.size());
+}
+
+}  // namespace tpu_run

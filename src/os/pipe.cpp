@@ -1,0 +1,59 @@
+#include "tpu_run/os/pipe.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "tpu_run/os/error.hpp"
+
+namespace tpu_run {
+namespace {
+
+// The most that a user may ask for. The writer goes on while we are busy or away.
+constexpr int kPipeBytes = 1 << 20;
+
+Pipe prepared(Fd reader, Fd writer) {
+  ::fcntl(reader.get(), F_SETFL, O_NONBLOCK);
+  ::fcntl(reader.get(), F_SETPIPE_SZ, kPipeBytes);
+  return {std::move(reader), std::move(writer)};
+}
+
+}  // namespace
+
+Pipe Pipe::unnamed() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error("create", "a pipe");
+  return prepared(Fd(ends[0]), Fd(ends[1]));
+}
+
+Pipe Pipe::named(const fs::path& path) {
+  if (::mkfifo(path.c_str(), 0600) != 0) throw os_error("create", path);
+  auto reader = open_file(path, O_RDONLY | O_NONBLOCK);
+  return prepared(std::move(reader), open_file(path, O_WRONLY));
+}
+
+std::string_view Pipe::read(std::span<char> buffer) {
+  const auto count = reader ? ::read(reader.get(), buffer.data(), buffer.size()) : -1;
+  if (count == 0) reader.close();
+  return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))};
+}
+
+void wait_readable(const std::vector<int>& fds, double seconds) {
+  std::vector<pollfd> watched;
+  watched.reserve(fds.size());
+  for (const int fd : fds) watched.push_back({fd, POLLIN, 0});
+  ::poll(watched.data(), watched.size(),
+         static_cast<int>(std::ceil(std::clamp(seconds, 0.0, 3600.0) * 1000)));
+}
+
+bool is_readable(int fd) {
+  pollfd watched{fd, POLLIN, 0};
+  return ::poll(&watched, 1, 0) > 0;
+}
+
+}  // namespace tpu_run
