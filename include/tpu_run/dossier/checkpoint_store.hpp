@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tpu_run/dossier/checkpoint.hpp"
+
+namespace tpu_run {
+
+/// The committed checkpoints of a dossier whose lock is held.
+class CheckpointStore {
+ public:
+  /// With no `keep`, the job's own files are never deleted, and two inline states or copies stay.
+  CheckpointStore(fs::path root, std::optional<std::int64_t> keep);
+
+  /// `checkpoints` rise in step, and their files are synced. Durable on return.
+  void commit(std::vector<Checkpoint> checkpoints);
+  /// Drops the records of checkpoints that the job has deleted.
+  void forget_pruned();
+
+  [[nodiscard]] std::optional<std::int64_t> newest_step() const;
+
+ private:
+  struct Entry {
+    Checkpoint checkpoint;
+    bool has_earlier_record = false;
+  };
+  std::vector<Entry> take_surplus();
+  void write_records();
+  void remove_files(const Checkpoint& checkpoint) const;
+
+  fs::path root_;
+  std::optional<std::int64_t> keep_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace tpu_run

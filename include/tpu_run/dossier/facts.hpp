@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tpu_run/dossier/audit.hpp"
+#include "tpu_run/dossier/checkpoint.hpp"
+#include "tpu_run/dossier/event_log.hpp"
+
+namespace tpu_run {
+
+/// All that the claims are judged on. Damage is a fact like any other, not an error.
+struct Facts {
+  std::string quoted_root;
+  RunRecord run;
+  /// An attempt has ended, and no resume has begun to move it.
+  bool sealed = false;
+  Audit audit;
+  /// Records that cannot be read, or that contradict each other.
+  Strings faults;
+  Json config;
+  /// These two are of the last attempt that ran a job.
+  Json environment;
+  Tally tally;
+  std::optional<Checkpoint> checkpoint;
+  std::string checkpoint_fault;
+  Json recovery;
+};
+
+/// Throws Error only for a folder that is no dossier, or is a sound one of a later format.
+Facts gather_facts(const fs::path& root);
+
+}  // namespace tpu_run

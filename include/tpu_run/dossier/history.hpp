@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tpu_run/dossier/audit.hpp"
+#include "tpu_run/dossier/seal.hpp"
+
+namespace tpu_run {
+
+// These change a dossier, and need its lock. Each can be killed at any point and called again.
+
+/// Seals an attempt whose launcher died, as `crashed`. A torn last event is set aside.
+void seal_crashed_attempt(const Dossier& dossier, RunRecord& run);
+
+enum class SourceFate : std::uint8_t { stays, moves_to_history };
+
+/// Puts a sealed attempt's files into history/. run.json, config.json, environment.json and
+/// checkpoint.json stay on top as well, until the next attempt replaces them.
+void archive_attempt(const Dossier& dossier, const RunRecord& run, SourceFate source);
+
+/// The digests that the attempt after `attempt` takes over from that one's manifest, unread.
+/// Files outside history/ that were written after `since` (Unix time) are left out.
+KnownDigests inherit_digests(const fs::path& root, std::int64_t attempt, double since);
+
+}  // namespace tpu_run

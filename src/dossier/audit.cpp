@@ -1,0 +1,90 @@
+#include "tpu_run/dossier/audit.hpp"
+
+#include <algorithm>
+
+#include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/error.hpp"
+#include "tpu_run/os/sha256.hpp"
+
+namespace tpu_run {
+namespace {
+
+/// Where each file that is present belongs in the manifest, and where it is now.
+std::map<std::string, std::string> locate(const Listing& listing, const Manifest& manifest,
+                                          const Dossier& dossier, const RunRecord& run) {
+  const bool half_archived = dossier.half_archived(run);
+  const auto prefix = history_prefix(run.attempt);
+  const bool source_archived = half_archived && fs::exists(dossier.root() / prefix / kSourceFolder);
+  const auto is_for_next_attempt = [&](const std::string& path) {
+    const auto top = path.substr(0, path.find('/'));
+    return half_archived &&
+           (is_draft(top) ||
+            ((top == kWorkerFile || top == kRecoveryFile) && !manifest.contains(top)) ||
+            (source_archived && top == kSourceFolder));
+  };
+  std::map<std::string, std::string> places;
+  for (const auto& path : listing.files) {
+    if (half_archived && path.starts_with(prefix)) {
+      places[path.substr(prefix.size())] = path;
+    } else if (!is_for_next_attempt(path)) {
+      places.emplace(path, path);
+    }
+  }
+  places.erase(kManifestFile);
+  places.erase(kSignatureFile);
+  return places;
+}
+
+}  // namespace
+
+bool is_bulk(const std::string& path) {
+  const auto slash = path.find('/');
+  return slash != std::string::npos && path.substr(0, slash) != kSourceFolder;
+}
+
+Audit audit_dossier(const Dossier& dossier, const RunRecord& run, AuditDepth depth) {
+  Audit audit;
+  try {
+    const auto text = read_file(dossier.attempt_file(run, kManifestFile));
+    audit.id = sha256(text);
+    audit.manifest = parse_manifest(text);
+  } catch (const Error& error) {
+    audit.mismatches.push_back(
+        error.error_number() == ENOENT ? std::string(kManifestFile) + " (missing)" : error.what());
+    return audit;
+  }
+  const auto listing = list_sealed(dossier.root());
+  const double sealed_at =
+      stamp_of(dossier.attempt_file(run, kManifestFile)).value_or(FileStamp{}).modified_s();
+  const auto touched_since_sealing = [&](const std::string& path) {
+    return stamp_of(dossier.root() / path).value_or(FileStamp{}).may_have_changed_since(sealed_at);
+  };
+  Manifest found;
+  Strings names;
+  Strings places;
+  for (const auto& [name, place] : locate(listing, audit.manifest, dossier, run)) {
+    const auto listed = audit.manifest.find(name);
+    if (listed == audit.manifest.end()) {
+      found[name] = "";
+    } else if (depth == AuditDepth::records_only && is_bulk(name) &&
+               !touched_since_sealing(place)) {
+      found[name] = listed->second;
+    } else {
+      names.push_back(name);
+      places.push_back(place);
+    }
+  }
+  auto digests = sha256_files(dossier.root(), places);
+  for (std::size_t i = 0; i < names.size(); ++i) found[names[i]] = std::move(digests[i]);
+  for (const auto& other : listing.others) {
+    if (!contains(run.unhashed, valid_utf8(other))) found[other] = "";
+  }
+  // A copy that follows links turns them into files and folders; they were never vouched for.
+  for (const auto& link : run.unhashed) {
+    if (is_bulk(link) && !audit.manifest.contains(link)) found.erase(link);
+  }
+  audit.mismatches = describe_differences(audit.manifest, found);
+  return audit;
+}
+
+}  // namespace tpu_run

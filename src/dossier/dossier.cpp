@@ -1,0 +1,83 @@
+#include "tpu_run/dossier/dossier.hpp"
+
+#include <algorithm>
+
+#include "tpu_run/os/error.hpp"
+
+namespace tpu_run {
+
+std::string attempt_name(std::int64_t attempt) { return fmt::format("attempt-{:04}", attempt); }
+
+std::string history_prefix(std::int64_t attempt) {
+  return fmt::format("{}/{}/", kHistoryFolder, attempt_name(attempt));
+}
+
+Dossier::Dossier(fs::path root) : root_(std::move(root)) {
+  if (fs::exists(root_ / kRunFile)) return;
+  throw Error(fs::exists(root_)
+                  ? fmt::format("{} is not a run's folder: it has no {}", root_.string(), kRunFile)
+                  : fmt::format("there is no folder {}", root_.string()),
+              "`tpu-run status` lists the runs under runs/");
+}
+
+std::string Dossier::quoted() const { return shell_quote(root_.string()); }
+
+RunRecord Dossier::stored_run() const {
+  const auto path = root_ / kRunFile;
+  const auto record = read_json_object(path);
+  require_known_schema(record, path);
+  try {
+    return record.get<RunRecord>();
+  } catch (const std::exception& exception) {
+    throw Error(
+        fmt::format("{} is damaged, or another program's: {}", path.string(), exception.what()),
+        "restore it from a copy, or start a new run in another folder");
+  }
+}
+
+RunRecord Dossier::observed_run() const {
+  auto run = stored_run();
+  if (run.status != Status::running || lock_state().held) return run;
+  // It may have ended, or been resumed, between our two looks.
+  auto again = stored_run();
+  if (again.status == Status::running && again.attempt == run.attempt) {
+    again.status = Status::crashed;
+    again.cause = "crashed";
+    again.reason = "the launcher ended without recording a result";
+  }
+  return again;
+}
+
+bool Dossier::half_archived(const RunRecord& run) const {
+  return !fs::exists(root_ / kManifestFile) &&
+         fs::exists(root_ / history_prefix(run.attempt) / kManifestFile);
+}
+
+fs::path Dossier::attempt_file(const RunRecord& run, const fs::path& name) const {
+  auto archived = root_ / history_prefix(run.attempt) / name;
+  return half_archived(run) && fs::exists(archived) ? archived : root_ / name;
+}
+
+bool is_dossier(const fs::path& folder) {
+  return stamp_of(folder / kRunFile) && stamp_of(folder / kConfigFile);
+}
+
+std::vector<Dossier> list_runs() {
+  std::vector<std::pair<double, fs::path>> found;
+  for (const auto& name : list_names(kRunsFolder)) {
+    const auto root = fs::path(kRunsFolder) / name;
+    const auto stamp = stamp_of(root / kRunFile);
+    if (!stamp) continue;
+    // Copying changes a file's own time, so that only serves for a record that has none.
+    const auto record = Json::parse(read_file_if_readable(root / kRunFile), nullptr, false);
+    found.emplace_back(number_from_json(member(record, "opened_at")).value_or(stamp->modified_s()),
+                       root);
+  }
+  std::sort(found.begin(), found.end());
+  std::vector<Dossier> runs;
+  runs.reserve(found.size());
+  for (auto& [opened, root] : found) runs.emplace_back(std::move(root));
+  return runs;
+}
+
+}  // namespace tpu_run
