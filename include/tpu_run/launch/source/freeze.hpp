@@ -1,0 +1,15 @@
+#pragma once
+
+#include "tpu_run/config/secrets.hpp"
+#include "tpu_run/dossier/manifest.hpp"
+
+namespace tpu_run {
+
+// Both read each file with its secrets masked.
+
+/// Refuses more than 50 MB.
+Manifest hash_source(const Strings& paths, const Secrets& secrets);
+/// Replaces `root`/source. The copies are not synced.
+void freeze_source(const Manifest& source, const Secrets& secrets, const fs::path& root);
+
+}  // namespace tpu_run

@@ -1,0 +1,139 @@
+#include "tpu_run/launch/resumption.hpp"
+
+#include <set>
+
+#include "tpu_run/dossier/differences.hpp"
+#include "tpu_run/dossier/event_log.hpp"
+#include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/error.hpp"
+
+namespace tpu_run {
+namespace {
+
+[[noreturn]] void refuse_without_checkpoint(const Dossier& dossier, const std::string& why) {
+  throw Error(fmt::format("{} has no checkpoint to resume from: {}", dossier.root().string(), why),
+              "start a new run, without --resume and in another folder");
+}
+
+/// A save at the target finishes a run that was cut short, but not one that went wrong.
+bool only_lacks_its_end(const Dossier& dossier, const RunRecord& previous, const Plan& plan) {
+  if (previous.status == Status::completed || previous.status == Status::failed ||
+      previous.target_step != plan.config.steps || previous.platform != plan.config.platform) {
+    return false;
+  }
+  return previous.platform == "cpu" || previous.sealed_only ||
+         read_event_log(dossier.attempt_file(previous, kEventsFile)).tally.backend ==
+             previous.platform ||
+         !member(read_json_object_if_any(dossier.attempt_file(previous, kEnvironmentFile)),
+                 "devices_held")
+              .empty();
+}
+
+Strings source_changes(const RunRecord& previous, const Manifest& frozen, const Plan& plan) {
+  if (previous.identity.worker_hash == plan.identity.worker_hash) return {};
+  if (plan.config.built_in())
+    return {fmt::format("this {} worker is not the one that ran", plan.config.worker)};
+  const auto changes = describe_differences(frozen, plan.source);
+  return changes.empty() ? Strings{"the frozen copy was edited"} : changes;
+}
+
+Strings params_changes(const Dossier& dossier, const RunRecord& previous, const Plan& plan) {
+  if (previous.identity.config_hash == plan.identity.config_hash) return {};
+  const auto own_settings = [](const Json& config) {
+    return Json{{"command", member(config, "command")}, {"params", member(config, "params")}};
+  };
+  Settings saved;
+  saved.add_file(dossier.attempt_file(previous, kConfigFile));
+  const auto changes = describe_json_differences(
+      own_settings(saved.values()), own_settings(plan.secrets.mask_config(plan.config)));
+  return changes.empty() ? Strings{"config.json was edited"} : changes;
+}
+
+Strings input_changes(const RunRecord& previous, const Plan& plan) {
+  const auto digests = [](const InputDigests& inputs) {
+    Manifest by_name;
+    for (const auto& [name, digest] : inputs) by_name[name] = digest.sha256;
+    return by_name;
+  };
+  return describe_differences(digests(previous.inputs), digests(plan.inputs));
+}
+
+}  // namespace
+
+void require_resumable(const Dossier& dossier, const RunRecord& previous) {
+  if (previous.schema_version == 0) {
+    throw Error(fmt::format("{} was written by another launcher, so it cannot be resumed",
+                            dossier.root().string()),
+                "start a new run; `tpu-run compare` can set the two side by side");
+  }
+  if (!fs::exists(dossier.attempt_file(previous, kConfigFile)) &&
+      list_checkpoint_records(dossier.root()).empty()) {
+    refuse_without_checkpoint(dossier, "it ended before its job started");
+  }
+}
+
+Audit audit_for_resume(const Dossier& dossier, const RunRecord& previous) {
+  const bool sealed = dossier.stored_run().status != Status::running;
+  if (!sealed && !fs::exists(dossier.root() / kManifestFile)) return {};
+  auto audit = audit_dossier(dossier, previous, AuditDepth::records_only);
+  // A launcher that is killed just before its last write leaves a manifest that covers all but
+  // that.
+  const auto is_last_write = [](const std::string& mismatch) {
+    const auto name = mismatch.substr(0, mismatch.rfind(" ("));
+    return name == kRunFile || name == kSummaryFile || is_draft(name);
+  };
+  if (!sealed) std::erase_if(audit.mismatches, is_last_write);
+  return audit;
+}
+
+Resumption find_resumption(const Dossier& dossier, const RunRecord& previous, const Audit& audit,
+                           const Plan& plan, StartOver start_over) {
+  Resumption resumption{previous,
+                        find_restore_point(dossier.root(), previous, audit.mismatches,
+                                           plan.config.layout, plan.counting.checkpoint_offset),
+                        audit.mismatches};
+  const auto& [checkpoint, record, rejected] = resumption.point;
+  if (!checkpoint) {
+    if (!rejected.empty()) refuse_without_checkpoint(dossier, rejected.front().why);
+    if (start_over == StartOver::never) refuse_without_checkpoint(dossier, "none was saved");
+    return resumption;
+  }
+  const auto target = plan.config.steps;
+  if (!target || checkpoint->step < *target) return resumption;
+  resumption.nothing_to_run =
+      start_over == StartOver::never && only_lacks_its_end(dossier, previous, plan);
+  if (resumption.nothing_to_run) return resumption;
+  throw Error(fmt::format("{} is already at step {}, so a target of {} leaves nothing to run",
+                          dossier.root().string(), checkpoint->step, *target),
+              fmt::format("--steps is the total, restored steps included: try --steps {}",
+                          2 * checkpoint->step));
+}
+
+Manifest frozen_source(const Dossier& dossier, const RunRecord& previous, const Audit& audit) {
+  if (!audit.manifest.empty()) return entries_below(audit.manifest, kSourceFolder);
+  const auto folder = dossier.attempt_file(previous, kSourceFolder);
+  return fs::is_directory(folder) ? hash_files(folder, list_tree(folder).files) : Manifest{};
+}
+
+Strings require_allowed_changes(const Dossier& dossier, const RunRecord& previous,
+                                const Manifest& frozen, const Plan& plan, const Strings& allowed) {
+  Strings accepted;
+  Strings refused;
+  Strings needed = allowed;
+  for (const auto& [kind, changes] : {std::pair{"source", source_changes(previous, frozen, plan)},
+                                      std::pair{"params", params_changes(dossier, previous, plan)},
+                                      std::pair{"inputs", input_changes(previous, plan)}}) {
+    if (changes.empty()) continue;
+    (contains(allowed, kind) ? accepted : refused)
+        .push_back(fmt::format("{}: {}", kind, list_briefly(changes, 10)));
+    if (!contains(needed, kind)) needed.emplace_back(kind);
+  }
+  if (refused.empty()) return accepted;
+  throw Error(
+      fmt::format("the job has changed since it last ran; {}", join(refused, "; ")),
+      fmt::format(
+          "undo that (are you in the same working folder?), or accept it with --allow-change {}",
+          join(needed, ",")));
+}
+
+}  // namespace tpu_run

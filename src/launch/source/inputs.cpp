@@ -1,0 +1,49 @@
+#include "tpu_run/launch/source/inputs.hpp"
+
+#include "tpu_run/dossier/manifest.hpp"
+#include "tpu_run/os/clock.hpp"
+#include "tpu_run/os/error.hpp"
+#include "tpu_run/os/sha256.hpp"
+
+namespace tpu_run {
+namespace {
+
+InputDigest hash_input(const fs::path& input, const InputDigest& earlier) {
+  if (!fs::exists(input)) {
+    throw Error(fmt::format("the input {} does not exist", input.string()),
+                "paths are relative to the working folder");
+  }
+  const bool is_folder = fs::is_directory(input);
+  const auto folder = is_folder ? input : input.parent_path();
+  auto listing = is_folder ? list_tree(input) : Listing{{input.filename()}};
+  // Data sets are often links into a cache.
+  for (const auto& other : listing.others) {
+    if (fs::is_regular_file(folder / other)) listing.files.push_back(other);
+  }
+  Sha256 stamps;
+  bool just_written = false;
+  for (const auto& name : listing.files) {
+    const auto stamp = stamp_of(folder / name).value_or(FileStamp{});
+    stamps.update(fmt::format("{} {} {} {} {}\n", name, stamp.inode, stamp.size, stamp.modified_ns,
+                              stamp.changed_ns));
+    just_written = just_written || stamp.may_have_changed_since(unix_time_s());
+  }
+  const auto stamp = stamps.finish();
+  if (stamp == earlier.stamp) return earlier;
+  const auto digests = hash_files(folder, listing.files);
+  return {is_folder ? sha256(format_manifest(digests)) : digests.begin()->second,
+          just_written ? "" : stamp};
+}
+
+}  // namespace
+
+InputDigests hash_inputs(const Strings& inputs, const InputDigests& earlier) {
+  InputDigests digests;
+  for (const auto& input : inputs) {
+    const auto known = earlier.find(input);
+    digests[input] = hash_input(input, known == earlier.end() ? InputDigest{} : known->second);
+  }
+  return digests;
+}
+
+}  // namespace tpu_run
