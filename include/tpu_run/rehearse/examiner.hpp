@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+
+#include "tpu_run/rehearse/check_result.hpp"
+#include "tpu_run/rehearse/divergence.hpp"
+#include "tpu_run/rehearse/lanes.hpp"
+
+namespace tpu_run {
+
+/// Reads what a rehearsal's lanes did, and judges each against the uninterrupted one.
+class Examiner {
+ public:
+  Examiner(const Plan& plan, fs::path folder, const Lane& reference, Tolerance tolerance);
+
+  /// Adds a scenario for the uninterrupted run, and one for each interruption.
+  void examine(const std::vector<Lane>& lanes, CheckResult& result);
+  /// For a second uninterrupted run.
+  Scenario examine_repeat(const Lane& lane, CheckResult& result);
+
+ private:
+  using Traces = std::vector<AttemptTrace>;
+  [[nodiscard]] Scenario examine_reference() const;
+  Scenario examine_resume(const Lane& lane, const Traces& traces, std::size_t leg,
+                          CheckResult& result);
+  Scenario examine_outcome(Scenario scenario, const Lane& lane, const Traces& traces,
+                           std::size_t leg, CheckResult& result);
+  Divergence compare(const AttemptTrace& attempt, const Traces& lane, CheckResult& result);
+  [[nodiscard]] bool started_over(const AttemptTrace& resumed) const;
+
+  const Plan& plan_;
+  fs::path folder_;
+  Lane reference_lane_;
+  Traces reference_;
+  Tolerance tolerance_;
+  StateComparer comparer_;
+};
+
+}  // namespace tpu_run
