@@ -1,0 +1,17 @@
+#pragma once
+
+#include "tpu_run/cli/command.hpp"
+#include "tpu_run/launch/plan.hpp"
+#include "tpu_run/rehearse/snapshot.hpp"
+
+namespace tpu_run::cli {
+
+/// The options that describe a job, then `more`.
+std::vector<Option> job_options(const std::vector<Option>& more);
+ConfigSources config_sources(const Arguments& arguments);
+
+/// --rtol and --atol, after `before`.
+std::vector<Option> tolerance_options(std::vector<Option> before);
+Tolerance tolerance_of(const Arguments& arguments);
+
+}  // namespace tpu_run::cli

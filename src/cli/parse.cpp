@@ -1,0 +1,109 @@
+#include "tpu_run/cli/parse.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+
+#include "tpu_run/cli/output.hpp"
+#include "tpu_run/os/error.hpp"
+
+namespace tpu_run::cli {
+namespace {
+
+std::string last_name(const Option& option) { return split(option.names, ',').back(); }
+
+std::vector<Option> options_of(const Command& command) {
+  auto options = command.options;
+  options.push_back({"--json", "", "print one JSON document"});
+  return options;
+}
+
+void declare(CLI::App& app, const Command& command) {
+  auto* sub = app.add_subcommand(command.name, command.summary)->allow_extras();
+  for (const auto& option : options_of(command)) {
+    if (option.value.empty()) {
+      sub->add_flag(option.names, option.help)->disable_flag_override();
+      continue;
+    }
+    auto* declared = sub->add_option(option.names)
+                         ->description(option.help)
+                         ->type_name(option.value)
+                         ->required(option.required);
+    if (option.names.starts_with('-'))
+      declared->multi_option_policy(option.repeats ? CLI::MultiOptionPolicy::TakeAll
+                                                   : CLI::MultiOptionPolicy::TakeLast);
+    if (!option.names.starts_with('-') && option.repeats)
+      declared->expected(1, -1)->allow_extra_args();
+  }
+  const auto trailing =
+      command.trailing.empty() ? "" : fmt::format("After --: {}\n\n", command.trailing);
+  sub->footer(fmt::format("{}Examples:\n  {}", trailing, join(command.examples, "\n  ")));
+}
+
+[[noreturn]] void refuse_extra(const Command& command, const std::string& word) {
+  Strings flags;
+  for (const auto& option : options_of(command)) flags.push_back(last_name(option));
+  const auto flag = word.substr(0, word.find('='));
+  const auto help = fmt::format("see `tpu-run {} --help`", command.name);
+  if (word.starts_with('-'))
+    throw Error(fmt::format("{} has no option {}; the nearest is {}", command.name, flag,
+                            nearest(flag, flags)),
+                help);
+  throw Error(
+      fmt::format("{} did not expect \"{}\"", command.name, word),
+      command.trailing.empty()
+          ? help
+          : fmt::format("a job's command goes after --; a run's folder after --run-dir; {}", help));
+}
+
+}  // namespace
+
+std::optional<Invocation> parse(const std::vector<Command>& commands, Strings words) {
+  Arguments arguments;
+  if (const auto dashes = std::find(words.begin(), words.end(), "--"); dashes != words.end()) {
+    arguments.trailing = Strings(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+  }
+  if (words.empty() || words == Strings{"help"}) words = {"--help"};
+  if (words.front() == "help") words = {words[1], "--help"};
+  const auto command = std::find_if(commands.begin(), commands.end(), [&](const Command& known) {
+    return known.name == words.front();
+  });
+  if (command == commands.end() && !contains(Strings{"-h", "--help", "--version"}, words.front())) {
+    Strings names;
+    for (const auto& known : commands) names.push_back(known.name);
+    throw Error(fmt::format(R"(there is no command "{}"; the nearest is "{}")", words.front(),
+                            nearest(words.front(), names)),
+                "see `tpu-run --help`");
+  }
+  CLI::App app(
+      "Runs a training job under a timeout, resumes it, and leaves a dossier that anyone can "
+      "check.",
+      "tpu-run");
+  app.set_version_flag("--version", "tpu-run " TPU_RUN_VERSION);
+  app.footer("Start with:\n  tpu-run launch --platform cpu\n  tpu-run check");
+  for (const auto& known : commands) {
+    if (command == commands.end() || &known == &*command) declare(app, known);
+  }
+  try {
+    app.parse(Strings(words.rbegin(), words.rend()));
+  } catch (const CLI::CallForVersion&) {
+    print_line(app.version());
+    return std::nullopt;
+  } catch (const CLI::Success&) {
+    print(app.help());
+    return std::nullopt;
+  } catch (const CLI::Error& error) {
+    throw Error(error.what(), fmt::format("see `tpu-run {} --help`", words.front()));
+  }
+  const auto* sub = app.get_subcommand(command->name);
+  if (const auto extras = sub->remaining(); !extras.empty()) refuse_extra(*command, extras.front());
+  if (arguments.trailing && command->trailing.empty()) refuse_extra(*command, "--");
+  for (const auto& option : options_of(*command)) {
+    const auto* parsed = sub->get_option(last_name(option));
+    if (parsed->count() > 0) arguments.values[last_name(option)] = parsed->results();
+  }
+  return Invocation{&*command, std::move(arguments)};
+}
+
+}  // namespace tpu_run::cli

@@ -1,0 +1,50 @@
+#include <csignal>
+#include <limits>
+
+#include "tpu_run/cli/command.hpp"
+#include "tpu_run/cli/output.hpp"
+#include "tpu_run/dossier/standing.hpp"
+#include "tpu_run/os/clock.hpp"
+#include "tpu_run/os/error.hpp"
+#include "tpu_run/os/log.hpp"
+
+namespace tpu_run::cli {
+namespace {
+
+int run(const Arguments& arguments) {
+  const Dossier dossier(arguments.all("RUN").front());
+  const auto owner = dossier.lock_state().owner;
+  if (owner == 0) {
+    throw Error(fmt::format("{} is running on another machine, or in another container",
+                            dossier.root().string()),
+                "run `tpu-run stop` there");
+  }
+  if (owner) {
+    if (::kill(*owner, SIGTERM) != 0 && errno != ESRCH)
+      throw os_error("signal", fmt::format("process {}", *owner));
+    log_info("waiting for the job to save and end");
+    wait_until([&] { return dossier.lock_state().owner != owner; },
+               std::numeric_limits<double>::infinity());
+  } else {
+    log_info("it was not running");
+  }
+  const auto standing = describe_standing(dossier);
+  const auto& saved = member(standing, "checkpoint_step");
+  arguments.json() ? print_json(standing)
+                   : print_line(fmt::format(
+                         "{}; {}", cell(standing["status"]),
+                         saved.is_null() ? "nothing was saved" : "saved at step " + cell(saved)));
+  return kExitYes;
+}
+
+}  // namespace
+
+Command stop_command() {
+  return {"stop",
+          "Ask a run to save and end, and wait for it",
+          {{"RUN", "FOLDER", "the run", false, true}},
+          {"tpu-run stop runs/first"},
+          run};
+}
+
+}  // namespace tpu_run::cli
