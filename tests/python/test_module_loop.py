@@ -83,6 +83,13 @@ def test_a_killed_job_has_reported_every_step(tmp_path):
     assert run(tmp_path, kill, LOOP, expect=-signal.SIGKILL).steps_of("progress") == [1, 2]
 
 
+def test_quick_steps_all_arrive_and_before_their_checkpoint(tmp_path):
+    result = run(tmp_path, QUIET, LOOP, "tpu_run.log(1001)", steps=1000, checkpoint_every=300)
+    assert result.steps_of("progress") == list(range(1, 1002))
+    steps = [event["step"] for event in result.events[1:]]
+    assert steps == sorted(steps)
+
+
 def test_only_the_first_local_process_reports(tmp_path):
     assert run(tmp_path, "tpu_run.log(1)", LOCAL_RANK=1).events == []
 

@@ -127,10 +127,11 @@ def test_digests_tell_dtype_shape_and_content_apart(tmp_path):
     script = """
         import numpy as np
         variants = [np.zeros(4, "f4"), np.zeros(4, "i4"), np.zeros((2, 2), "f4"), np.ones(4, "f4")]
-        assert len(set(map(tpu_run.state_hash, variants))) == 4
-        assert tpu_run.state_hash(3) == tpu_run.state_hash(np.array(3)) != tpu_run.state_hash(4)
+        tpu_run.save(1, {"arrays": variants, "int": 3, "array": np.array(3), "other": 4})
     """
-    run(tmp_path, script)
+    leaves = run(tmp_path, script).one("checkpoint")["leaves"]
+    assert leaves.pop("array") == leaves["int"]
+    assert len(set(leaves.values())) == 6
 
 
 def test_inline_state_returns_from_the_launchers_strict_json(tmp_path):
@@ -141,7 +142,7 @@ def test_inline_state_returns_from_the_launchers_strict_json(tmp_path):
     """
     stored = {"step": 6, "state": {"best": "Infinity", "label": "NaN", "z": 0.1}}
     (tmp_path / "checkpoint.json").write_text(json.dumps(stored))
-    result = run(tmp_path, script, resume_from=tmp_path / "checkpoint.json")
+    result = run(tmp_path, script, resume_from=tmp_path / "checkpoint.json", checking=1)
     assert result.one("checkpoint", 7)["leaves"] == result.one("restored", 6)["leaves"]
 
 

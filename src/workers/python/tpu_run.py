@@ -22,6 +22,7 @@ import hashlib
 import importlib
 import json
 import os
+import select
 import signal
 import struct
 import sys
@@ -47,7 +48,6 @@ __all__ = [
     "save_inline",
     "saved",
     "should_save",
-    "state_hash",
     "steps",
     "stopping",
     "target",
@@ -66,6 +66,8 @@ _CHECKPOINT_EVERY = int(os.environ.get("TPU_RUN_CHECKPOINT_EVERY") or 0)
 _STOP_FILE = os.environ.get("TPU_RUN_STOP_FILE")
 # Outside `check`, larger states are not hashed here: the accelerator would wait for it.
 _SMALL_STATE_BYTES = 1 << 20
+_UNBATCHED_STEPS = 100
+_BATCH_SECONDS = 0.05
 
 
 # The loop
@@ -236,14 +238,17 @@ def save_inline(step: int, state: dict[str, Any]) -> None:
     if not isinstance(state, dict):
         raise TypeError(f"inline state must be a dict, not {type(state).__name__}")
     _require_json(state, "state")
-    _report_checkpoint(step, {"state": state, **_Flattened(state).evidence()})
+    # The state is its own evidence. Digests serve only to set it beside a `restored` event.
+    evidence = _Flattened(state).evidence() if _CHECKING else {}
+    _report_checkpoint(step, {"state": state, **evidence})
 
 
-def restore(state: State) -> State:
+def restore(state: State, *, hash_with: Callable[[State], str] | None = None) -> State:
     """Return the state to go on from: the checkpoint's on a resume, else `state` itself.
 
     `state` is the template that gives classes, devices and shardings. Objects with a
     `load_state_dict`, torch parameters and random generators in it are restored in place.
+    A script that logs a `state_hash` of its own making passes that function as `hash_with`.
     """
     if resume_from is None:
         return state
@@ -252,7 +257,7 @@ def restore(state: State) -> State:
     else:
         step, state, _loop.restored_generators = _read_safetensors(resume_from, state)
         _set_global_generators(_loop.restored_generators)
-    restored(step, state)
+    _report_restored(step, state, {"state_hash": hash_with(state)} if hash_with else {})
     return state
 
 
@@ -281,18 +286,20 @@ def saved(step: int, path: str | os.PathLike[str], state: Any = None) -> None:
 
 def restored(step: int, state: Any = None) -> None:
     """Report that the script restored `step` by itself; `steps` goes on from there."""
+    _report_restored(step, state, {})
+
+
+def _report_restored(step: int, state: Any, fields: dict[str, Any]) -> None:
     _loop.restored_step = int(step)
-    fields = {}
     if state is not None:
         leaves = _Flattened(state, skip_unknown=True).evidence().get("leaves")
         if leaves is not None:
-            fields = {"state_hash": _combined_digest(leaves), "leaves": leaves}
+            fields = {
+                "state_hash": value_digest(sorted(leaves.items())),
+                "leaves": leaves,
+                **fields,
+            }
     emit("restored", step=int(step), **fields)
-
-
-def state_hash(state: Any) -> str:
-    """One digest of a whole state, as on the `restored` event. It reads every byte."""
-    return _combined_digest(_Flattened(state, skip_unknown=True).digests())
 
 
 def _report_checkpoint(step: int, fields: dict[str, Any]) -> None:
@@ -410,18 +417,27 @@ class _Events:
         self._lock = threading.Lock()
         self._announced = False
         self._waiting: list[dict[str, Any]] = []
-        self._last_read = 0.0
+        self._logged = 0
+        self._last_flush = 0.0
+        self._donated: set[str] = set()
         os.register_at_fork(after_in_child=self._waiting.clear)
 
-    def write(self, event: dict[str, Any]) -> None:
+    def write(self, *events: dict[str, Any]) -> None:
         if self._path is None:
             return
-        line = (self._encode(event) + "\n").encode()
+        # Whole lines, as many as a pipe takes at once, so that other writers' never fall inside.
+        chunks = [""]
+        for event in events:
+            line = self._encode(event) + "\n"
+            if len(chunks[-1]) + len(line) > select.PIPE_BUF:
+                chunks.append("")
+            chunks[-1] += line
         with self._lock:
             if self._descriptor is None:
                 self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-            while line:  # A signal can cut a long write short.
-                line = line[os.write(self._descriptor, line) :]
+            for data in map(str.encode, chunks):
+                while data:  # A signal can cut a long write short.
+                    data = data[os.write(self._descriptor, data) :]
 
     def announce_backend(self, *, wait_for_framework: bool = False) -> None:
         if self._announced:
@@ -442,33 +458,44 @@ class _Events:
             self.announce_backend()
         if self._path is None:
             return
-        event = {"event": "progress", "step": step}
-        ready = True
         for name, value in metrics.items():
             if type(value) not in _SCALARS:
-                value = _plain(value) if _CHECKING else _read_or_keep(value)
-                ready = ready and type(value) in _SCALARS
-            event.setdefault(name, value)
-        # Reading an earlier step's numbers leaves the device this step's work to get on with.
-        # In CUDA it does drain the queue, so it is done only now and then.
-        if self._waiting and (ready or time.monotonic() - self._last_read > 0.1):
-            self.flush()
-        if ready:
-            self.write(event)
-        else:
+                read_now = _CHECKING or name in self._donated
+                metrics[name] = _plain(value) if read_now else _snapshot(value)
+        metrics.pop("step", None)
+        event = {"event": "progress", "step": step, **metrics}
+        self._logged += 1
+        quiet_for = time.monotonic() - self._last_flush
+        # A long run of quick steps is reported in batches, which cost it a fraction.
+        if self._logged > _UNBATCHED_STEPS and quiet_for < _BATCH_SECONDS and not _CHECKING:
             self._waiting.append(event)
+            return
+        # In JAX and XLA, waiting for earlier steps leaves the device this step to get on with.
+        self.flush()
+        self._waiting.append(event)
+        if all(map(_is_ready, metrics.values())):
+            self.flush()
 
     def flush(self) -> None:
-        while self._waiting:
-            event = self._waiting.pop(0)
-            for name in [name for name, value in event.items() if _was_donated(value)]:
+        if self._waiting:
+            events = self._waiting[:]
+            self._waiting.clear()
+            self.write(*map(self._with_numbers, events))
+            self._last_flush = time.monotonic()
+
+    def _with_numbers(self, event: dict[str, Any]) -> dict[str, Any]:
+        for name in [name for name, value in event.items() if type(value) not in _SCALARS]:
+            if _is_jax_array(event[name]) and event[name].is_deleted():
                 warnings.warn(
-                    f"metric {name} was donated before it could be read; log float({name})",
+                    f"some values of {name} were donated before they could be read; "
+                    f"log float({name}) to keep them all",
                     stacklevel=1,
                 )
+                self._donated.add(name)
                 del event[name]
-            self.write({name: _plain(value) for name, value in event.items()})
-            self._last_read = time.monotonic()
+            else:
+                event[name] = _plain(event[name])
+        return event
 
 
 _SCALARS = frozenset({bool, int, float, str, type(None)})
@@ -478,21 +505,22 @@ _events = _Events()
 def _plain(value: Any) -> Any:
     if type(value) in _SCALARS:
         return value
+    if _is_jax_array(value):
+        value = sys.modules["numpy"].asarray(value)  # Several times quicker than JAX's own `item`.
     return value.item() if hasattr(value, "item") else float(value)
 
 
-def _read_or_keep(value: Any) -> Any:
-    """The number in `value` if that takes no waiting, else something to read it from later."""
-    if _is_jax_array(value) and not value.is_ready():
-        value.copy_to_host_async()
+def _snapshot(value: Any) -> Any:
+    """The number in `value`, or, if it is on a device, something to read it from later."""
+    if _is_jax_array(value):
         return value
     if _is_tensor(value) and value.device.type != "cpu":
         return value.detach().clone()  # The script may go on to change it in place.
     return _plain(value)
 
 
-def _was_donated(value: Any) -> bool:
-    return _is_jax_array(value) and bool(value.is_deleted())
+def _is_ready(value: Any) -> bool:
+    return type(value) in _SCALARS or (_is_jax_array(value) and bool(value.is_ready()))
 
 
 # The frameworks in use. Asking one that the job has not started would start it.
@@ -669,10 +697,6 @@ def child_name(parent: str, key: Any) -> str:
     return f"{parent}.{key}" if parent else str(key)
 
 
-def _combined_digest(leaves: dict[str, str]) -> str:
-    return value_digest(sorted(leaves.items()))
-
-
 class _Array:
     """An array of any framework, left on its device until its bytes are asked for."""
 
@@ -681,7 +705,8 @@ class _Array:
         if library == "jax":
             jax = sys.modules["jax"]
             if jax.dtypes.issubdtype(source.dtype, jax.dtypes.prng_key):
-                self.description["key_impl"] = str(jax.random.key_impl(source))
+                # In older versions, the public `key_impl` gives no name that JAX takes back.
+                self.description["key_impl"] = source.dtype._impl.name
                 source = jax.random.key_data(source)
             self.description["weak"] = bool(source.weak_type)
         self.source = source

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import struct
 import sys
 import time
@@ -14,23 +15,31 @@ HELD_OUT = (-1.5, -0.37, 0.22, 1.5)
 WORDS = struct.Struct("=4f2If")  # params, velocity, key, loss
 
 
+def packed(state: dict[str, Any]) -> bytes:
+    return WORDS.pack(*state["params"], *state["velocity"], *state["key"], 0)
+
+
+def state_hash(state: dict[str, Any]) -> str:
+    return hashlib.sha256(packed(state)).hexdigest()
+
+
 def train() -> None:
     import jax
     import jax.numpy as jnp
     import numpy as np
 
     settings = tpu_run.params
-    xs = jnp.linspace(-1, 1, POINTS, dtype=jnp.float32)
+    xs = np.linspace(-1, 1, POINTS, dtype=np.float32)
 
     def error(params: Any, x: Any) -> Any:
-        return jnp.mean((params[0] * x + params[1] - (2 * x + 1)) ** 2)
+        return ((params[0] * x + params[1] - (2 * x + 1)) ** 2).mean()
 
     def update(words: Any) -> Any:
         floats = jax.lax.bitcast_convert_type(words[:4], jnp.float32)
         params, velocity = floats[:2], floats[2:]
         key, sample = jax.random.split(words[4:6])
         batch = jax.random.choice(sample, POINTS, (settings["batch_size"],), replace=False)
-        loss, gradient = jax.value_and_grad(error)(params, xs[batch])
+        loss, gradient = jax.value_and_grad(error)(params, jnp.take(xs, batch))
         velocity = settings["momentum"] * velocity + gradient
         params = params - settings["learning_rate"] * velocity
         bits = jax.lax.bitcast_convert_type(jnp.hstack([params, velocity, loss]), jnp.uint32)
@@ -41,12 +50,11 @@ def train() -> None:
         return {"held_out_mse": float(error(params, np.array(HELD_OUT, np.float32)))}
 
     state: dict[str, Any] = tpu_run.restore(
-        {"params": [0.0, 0.0], "velocity": [0.0, 0.0], "key": [0, settings["seed"]]}
+        {"params": [0.0, 0.0], "velocity": [0.0, 0.0], "key": [0, settings["seed"]]},
+        hash_with=state_hash,
     )
     # State and loss travel as one array of 32-bit words, so that a step costs one transfer.
-    words = jax.device_put(
-        np.frombuffer(WORDS.pack(*state["params"], *state["velocity"], *state["key"], 0), np.uint32)
-    )
+    words = jax.device_put(np.frombuffer(packed(state), np.uint32))
 
     began = time.perf_counter()
     compiled = jax.jit(update)
@@ -64,7 +72,7 @@ def train() -> None:
             loss=loss,
             examples=settings["batch_size"],
             update_s=update_s,
-            state_hash=tpu_run.state_hash(state),
+            state_hash=state_hash(state),
         )
         if tpu_run.should_save(step, every=2):
             tpu_run.save_inline(step, state)
