@@ -1,5 +1,11 @@
+import signal
+
 import pytest
+
 from harness import BINARY, Cli
+
+# Under nohup, the launcher would rightly inherit an ignored SIGHUP.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture

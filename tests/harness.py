@@ -12,7 +12,7 @@ import pytest
 
 REPO = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("TPU_RUN_TEST_BINARY", REPO / "build" / "tpu-run"))
-PATIENCE_S = 300
+PATIENCE_S = float(os.environ.get("TPU_RUN_TEST_PATIENCE", 300))
 
 # Shell functions for the small jobs that the tests write.
 JOB_PRELUDE = r"""#!/bin/sh
@@ -96,7 +96,9 @@ class Result:
         return strict_json(self.out)
 
     def expect(self, code):
-        assert code is None or self.code == code, f"exit {self.code}\n{self.out}\n{self.err[-4000:]}"
+        assert code is None or self.code == code, (
+            f"exit {self.code}\n{self.out}\n{self.err[-4000:]}"
+        )
         return self
 
 

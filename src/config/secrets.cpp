@@ -50,11 +50,6 @@ std::size_t start_of_unfinished(std::string_view text, const Strings& secrets) {
     while (at < earliest && !secret.starts_with(text.substr(at))) ++at;
     earliest = std::min(earliest, at);
   }
-  // Cutting there must not split a secret that is already whole.
-  for (const auto& secret : secrets) {
-    const auto whole = text.find(secret, earliest - std::min(earliest, secret.size() - 1));
-    if (whole < earliest) earliest = whole;
-  }
   return earliest;
 }
 
@@ -179,17 +174,17 @@ std::string_view StreamMask::feed(std::string_view bytes) {
     masked_ = std::exchange(held_, {}).append(bytes);
     bytes = masked_;
   }
+  if (std::any_of(secrets.begin(), secrets.end(),
+                  [&](const auto& secret) { return holds(bytes, secret); })) {
+    masked_ = secrets_.mask(bytes);
+    bytes = masked_;
+  }
   const auto cut = start_of_unfinished(bytes, secrets);
   held_ = bytes.substr(cut);
-  bytes = bytes.substr(0, cut);
-  if (std::none_of(secrets.begin(), secrets.end(),
-                   [&](const auto& secret) { return holds(bytes, secret); }))
-    return bytes;
-  masked_ = secrets_.mask(bytes);
-  return masked_;
+  return bytes.substr(0, cut);
 }
 
-std::string StreamMask::finish() { return secrets_.mask(std::exchange(held_, {})); }
+std::string StreamMask::finish() { return std::exchange(held_, {}); }
 
 void restore_masked(Settings& settings, const Variables& environment) {
   for (const auto& [key, value] : flatten_objects(settings.values())) {

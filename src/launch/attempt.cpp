@@ -128,7 +128,8 @@ class Attempt {
     auto syncing = std::async(frozen_.empty() ? std::launch::deferred : std::launch::async,
                               [&] { sync_files(plan_.root, frozen_); });
     Supervisor supervisor(plan_, program_, environment_, signals, opened_);
-    auto result = supervisor.run(reserve_);
+    auto result = supervisor.run();
+    reserve_.close();
     syncing.get();
     record(result);
     known_.merge(result.digests);

@@ -64,11 +64,13 @@ void Supervisor::guarded(Write write) {
   try {
     write();
   } catch (const std::exception& exception) {
-    stop(unwritable(as_error(exception)));
+    const auto error = as_error(exception);
+    if (!std::exchange(write_failed_, true)) console_.warn(error.what());
+    stop(unwritable(error));
   }
 }
 
-Supervisor::Result Supervisor::run(Fd& reserve) {
+Supervisor::Result Supervisor::run() {
   program_.stdout_fd = out_.pipe.writer.get();
   program_.stderr_fd = err_.pipe.writer.get();
   const auto reads = watch_reads_in_rehearsal(plan_);
@@ -78,7 +80,6 @@ Supervisor::Result Supervisor::run(Fd& reserve) {
   err_.pipe.writer.close();
   Observer observer(plan_, program_, result_.environment, tree_->keeper());
   watch();
-  reserve.close();
   lockstep_.reset();
   if (reads) result_.read_checkpoint = reads->any_was_read();
   events_pipe_.writer.close();

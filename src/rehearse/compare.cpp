@@ -43,6 +43,8 @@ Run read_run(const fs::path& root) {
         run.record.schema_version > 0 && dossier.stored_run().status != Status::running;
     auto damage = sealed ? audit_dossier(dossier, run.record, AuditDepth::records_only).mismatches
                          : Strings{};
+    // A run that fell back from a damaged checkpoint still has a sound state to compare.
+    std::erase_if(damage, [](const auto& text) { return text.starts_with(kHistoryFolder); });
     if (damage.empty() && fs::exists(root / kCheckpointFile)) {
       run.checkpoint = {root, read_checkpoint(root / kCheckpointFile)};
       damage = damaged_files(root, run.checkpoint->record);

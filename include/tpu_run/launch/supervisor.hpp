@@ -33,9 +33,8 @@ class Supervisor {
     std::optional<bool> read_checkpoint;
     KnownDigests digests;
   };
-  /// Returns once every process is gone, and every checkpoint and log is safe. `reserve` is disk
-  /// space to give back when the job can no longer take it.
-  Result run(Fd& reserve);
+  /// Returns once every process is gone, and every checkpoint and log is safe.
+  Result run();
 
  private:
   void watch();
@@ -81,6 +80,7 @@ class Supervisor {
 
   /// After a kill of ours, what the job had already said no longer counts.
   bool deaf_ = false;
+  bool write_failed_ = false;
   double last_output_at_;
   std::optional<double> last_step_at_;
   std::int64_t steps_at_last_look_ = 0;

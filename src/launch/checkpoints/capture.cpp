@@ -4,6 +4,7 @@
 #include <future>
 
 #include "tpu_run/launch/checkpoints/names.hpp"
+#include "tpu_run/launch/checkpoints/whole_file.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/processes.hpp"
@@ -106,6 +107,10 @@ void capture_save(const fs::path& root, ReportedSave& save) {
     if (checkpoint.copied) {
       copy_files(live, safe, names);
       require_unchanged(live, save);
+      // File times are too coarse to show a rewrite that began within a tick of the report.
+      if (names.size() == 1 && is_whole(safe / names.front(), save.bytes()) == false) {
+        throw UnusableSave(fmt::format("{} is empty or cut short", names.front()));
+      }
     }
     auto syncing = std::async(std::launch::async, [&] { sync_files(safe, names); });
     checkpoint.files = hash_files(safe, names);

@@ -1,10 +1,11 @@
 #include "tpu_run/launch/checkpoints/layouts.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "tpu_run/launch/checkpoints/capture.hpp"
 #include "tpu_run/launch/checkpoints/names.hpp"
+#include "tpu_run/launch/checkpoints/whole_file.hpp"
+#include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/json.hpp"
 #include "tpu_run/os/processes.hpp"
@@ -54,31 +55,6 @@ bool trainer_is_finished(const fs::path& path, std::int64_t step) {
          contains(replace_all(replace_all(replace_all(state, " ", ""), "\n", ""), "}", ","),
                   fmt::format("\"global_step\":{},", step)) &&
          !stamp_of(path / "checkpoint-is-incomplete.txt");
-}
-
-/// For formats that say where they end: zip (torch, npz) and safetensors.
-std::optional<bool> is_whole(const fs::path& path, std::uint64_t size) {
-  if (size == 0) return false;
-  const auto fd = open_regular_file(path);
-  const auto read = [&](std::uint64_t from, std::uint64_t to) {
-    std::string bytes;
-    read_range(fd.get(), from, to, [&](std::string_view chunk) { bytes += chunk; });
-    return bytes;
-  };
-  const auto start = read(0, 8);
-  if (start.starts_with("PK\x03\x04")) return contains(read_tail(path, 1024), "PK\x05\x06");
-  if (path.extension() != ".safetensors") return std::nullopt;
-  std::uint64_t header_bytes = 0;
-  std::memcpy(&header_bytes, start.data(), start.size());
-  if (header_bytes > std::min<std::uint64_t>(size, 100'000'000)) return false;
-  const auto header = Json::parse(read(8, 8 + header_bytes), nullptr, false);
-  double end = 0;
-  for (const auto& tensor : header) {
-    for (const auto& offset : member(tensor, "data_offsets"))
-      end = std::max(end, number_from_json(offset).value_or(0));
-  }
-  return header.is_object() &&
-         static_cast<double>(size) == static_cast<double>(8 + header_bytes) + end;
 }
 
 }  // namespace
@@ -134,15 +110,18 @@ bool LayoutWatcher::numbered_is_finished(const Strings& paths, bool job_went_on,
   bool quiet = true;
   for (const auto& name : files) {
     const auto stamp = stamp_of(folder_ / name);
-    if (!stamp || is_temporary_name(fs::path(name).filename().string()) ||
-        is_being_written(folder_ / name))
+    if (!stamp || is_temporary_name(fs::path(name).filename().string())) return false;
+    if (is_being_written(folder_ / name)) {
+      // It may stay open until our next look.
+      busy_until_ = unix_time_s() + kQuietS;
       return false;
+    }
     // An empty file among others may be a marker.
     const auto whole =
         stamp->size == 0 && files.size() > 1 ? std::nullopt : is_whole(folder_ / name, stamp->size);
     if (whole == false) return false;
     all_whole = all_whole && whole.has_value();
-    quiet = quiet && stamp->modified_s() + kQuietS < signs.alive_until;
+    quiet = quiet && std::max(stamp->modified_s(), busy_until_) + kQuietS < signs.alive_until;
   }
   // A kill closes a file too, so being closed proves nothing by itself.
   const bool as_full_as_before = files.size() >= known_file_count_;

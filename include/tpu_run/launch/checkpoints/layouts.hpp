@@ -48,6 +48,7 @@ class LayoutWatcher {
   std::optional<std::int64_t> known_;
   Strings known_paths_;
   std::size_t known_file_count_ = 0;
+  double busy_until_ = 0;
 };
 
 }  // namespace tpu_run

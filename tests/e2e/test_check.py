@@ -1,0 +1,95 @@
+"""check, on jobs small enough for a shell. tests/frameworks has those in JAX and torch."""
+
+import signal
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import is_alive, wait_for
+
+
+def counter(restore="", step="", save="save_state", start="$TPU_RUN_RESUME_STEP"):
+    """A job whose state is a weight `w` and a generator `rng`."""
+    return f"""w=1; rng=7
+field() {{ sed "s/.*\\"$1\\":\\([0-9]*\\).*/\\1/" "$TPU_RUN_RESUME_FROM"; }}
+save_state() {{ emit "{{\\"event\\":\\"checkpoint\\",\\"step\\":$s,\\"state\\":{{\\"w\\":$w,\\"rng\\":$rng,\\"saved_at\\":$$}}}}"; }}
+[ -z "$TPU_RUN_RESUME_FROM" ] || {{ w=$(field w); rng=$(field rng); {restore or ":"}; }}
+s={start}
+while [ $s -lt 12 ]; do
+  s=$((s + 1)); rng=$((rng * 31 % 1009)); w=$((w * 3 % 10007 + rng)); {step or ":"}; progress $s $w
+  [ $((s % 3)) != 0 ] || {save}
+done"""
+
+
+def check(cli, body, *flags, code=1):
+    return cli("check", "--json", *flags, *cli.job(body), code=code).json
+
+
+@pytest.mark.parametrize("prelude", ["", "trap '' TERM;"])
+@pytest.mark.parametrize("flags", [[], ["--steps", 12]])
+def test_a_sound_job_that_ends_in_milliseconds_passes_every_time(cli, prelude, flags):
+    for _ in range(5):
+        result = check(cli, prelude + counter(), *flags, code=0)
+        assert result["reason"] is None and result["compared"] == ["inline state"]
+
+
+def test_a_forgotten_key_is_named_apart_from_its_consequences(cli):
+    job = cli.job(counter(restore="rng=7"))
+    result = cli("check", "--json", "--junit", "out/check.xml", *job, code=1).json
+    assert (result["reason"], result["first_step"], result["differing"]) == (
+        "state_differs",
+        4,
+        ["rng", "w"],
+    )
+    assert (result["not_restored"], result["consequences"]) == (["rng"], ["w"])
+    assert cli.claims(result["run_dir"])["recovery"] == "failed"
+    suite = ElementTree.parse(cli.folder / "out/check.xml").find("testsuite")
+    assert int(suite.get("failures")) == len(suite.findall("testcase/failure")) > 0
+    assert (
+        "after resuming from step 3, step 4 differs; `rng` was not restored"
+        in cli("check", *job, code=1).out
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "reason", "saying"),
+    [
+        (counter(start="0"), "did_not_restore", "started again at step 1"),
+        (counter(step="w=$((w + $$))"), "not_deterministic", "not repeatable"),
+        (counter(save=":"), "no_checkpoint", "no checkpoint"),
+        (counter(save="[ $s != 12 ] || save_state"), "no_checkpoint", ""),
+        (counter(restore="echo 'cannot <load>' >&2; exit 3"), "run_failed", "cannot <load>"),
+        ("exit 3", "run_failed", "even uninterrupted"),
+    ],
+    ids=lambda value: value[:16],
+)
+def test_each_kind_of_failure_has_its_reason(cli, body, reason, saying):
+    result = check(cli, body, "--junit", "check.xml")
+    assert result["reason"] == reason and saying in result["message"]
+    assert ElementTree.parse(cli.folder / "check.xml").find(".//failure") is not None
+
+
+def test_copies_that_cannot_run_side_by_side_are_no_false_alarm(cli):
+    check(cli, "exec 9> lock; flock -n 9 || exit 1; sleep 0.1\n" + counter(), code=0)
+
+
+def test_the_check_section_applies_and_trackers_are_off(cli):
+    cli.write(
+        "tpu-run.json",
+        '{"platform": "tpu", "min_devices": 8, "steps": 9000, "check": {"steps": 12, "env": {"SIZE": "tiny"}}}',
+    )
+    result = check(
+        cli,
+        '[ "$SIZE $WANDB_MODE $TPU_RUN_STEPS" = "tiny disabled 12" ] || exit 1\n' + counter(),
+        code=0,
+    )
+    assert (result["platform"], result["steps"]) == ("cpu", 12)
+
+
+def test_ctrl_c_leaves_nothing(cli):
+    checking = cli.start("check", *cli.job("echo $$ >> pids; exec sleep 600"))
+    wait_for((cli.folder / "pids").exists)
+    checking.send_signal(signal.SIGINT)
+    cli.finish(checking, 130)
+    assert not any(is_alive(int(pid)) for pid in (cli.folder / "pids").read_text().split())
+    assert not list(cli.temp.iterdir())
