@@ -23,10 +23,12 @@ need_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+is_debian_12() { grep -qs bookworm /etc/os-release; }
+
 need_build_tools() {
   # Debian 12's default Boost is too old for Boost.Process v2.
   local boost=libboost-dev
-  grep -qs bookworm /etc/os-release && boost=libboost1.81-dev
+  if is_debian_12; then boost=libboost1.81-dev; fi
   need_packages g++ cmake ninja-build "$boost" libcli11-dev nlohmann-json3-dev libspdlog-dev \
     libssl-dev libre2-dev librandom123-dev
 }

@@ -8,4 +8,5 @@ if (($# == 0)); then
   mapfile -t sources < <(git ls-files --cached --others --exclude-standard -- '*.cpp')
   set -- "${sources[@]}"
 fi
-printf '%s\0' "$@" | xargs -0 -P "$(nproc)" -I '{}' clang-tidy-16 --quiet '{}' -- "${flags[@]}" 2> >(grep -v 'warnings\? generated' >&2)
+printf '%s\0' "$@" | xargs -0 -P "$(nproc)" -I '{}' \
+  "${CLANG_TIDY:-clang-tidy-22}" --quiet '{}' -- "${flags[@]}" 2> >(grep -v 'warnings\? generated' >&2)

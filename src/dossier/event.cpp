@@ -42,13 +42,16 @@ class EventReader {
     if (depth_ != 1) return true;
     if (field_ == Field::event) {
       event_.kind = kind_named(value);
+      if (event_.kind == Kind::other) event_.kind = kind_named(lower(trim(value)));
       named_ = true;
     } else if (field_ == Field::state_hash) {
       event_.state_hash = std::hash<std::string>{}(value);
     } else if (field_ == Field::path) {
       event_.has_path = true;
-    } else if (field_ == Field::number && number_ == &event_.loss) {
-      event_.loss = number_from_json(value);
+    } else if (field_ == Field::number || field_ == Field::step) {
+      // A shell's printf makes it easy to quote a number.
+      if (const auto quoted = parse_number(trim(value))) return number(*quoted);
+      if (field_ == Field::number && number_ == &event_.loss) event_.loss = number_from_json(value);
     }
     return other_value();
   }

@@ -160,7 +160,7 @@ def test_a_layout_tells_finished_from_half_written(cli, layout):
     assert (cli.folder / "arguments").read_text() == "\n"
     assert restored(cli)[0] == "whole"
     assert (cli.folder / "arguments").read_text() == f"-r {cli.run_dir}/checkpoints/{path}\n"
-    assert not [p for p in (cli.run_dir / "checkpoints").rglob("*[46]*")]
+    assert not list((cli.run_dir / "checkpoints").rglob("*[46]*"))
 
 
 def test_a_numbered_file_that_is_still_open_does_not_count(cli):

@@ -61,7 +61,7 @@ def test_events_as_programs_write_them_become_strict_json(cli):
         b"",
         b'{"event":"progress","step":2,"loss":NaN,"norm":-Infinity,"big":1e999,"note":"NaN"}',
         b'{"event":"note","text":"\xff \\ud800 \\ud83d\\ude00"}',
-        b'{"event":"progress","step":3,"loss":inf}',
+        b'{"event":" Progress","step":"3","loss":inf}',
     ]
     cli.write("lines", b"\n".join(lines))
     result = cli.launch(*cli.job('cat lines > "$TPU_RUN_EVENTS"'))
