@@ -43,6 +43,7 @@ int run(const Arguments& arguments) {
     return kExitSignalBase + stopped.signal;
   }
   auto document = report.recovery;
+  document.erase("source");
   document["run_dir"] = report.kept_in ? Json(report.kept_in->string()) : Json();
   arguments.json() ? print_json(document) : print_report(report);
   if (report.kept_in) log_info(fmt::format("the runs are kept in {}", report.kept_in->string()));

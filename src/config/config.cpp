@@ -119,4 +119,20 @@ Config::Config(const Settings& settings) : values(with_fallbacks(settings.values
   }
 }
 
+bool is_code(const fs::path& path) {
+  return contains(Strings{".py", ".sh", ".ipynb", ".pyx", ".c", ".cc", ".cpp", ".cu", ".h", ".hpp"},
+                  path.extension().string());
+}
+
+std::string entry_point(const Json& config) {
+  std::string previous;
+  for (const auto& item : member(config, "command")) {
+    for (const auto& word : split(json_text(item), ' ')) {
+      if (is_code(word) || previous == "-m") return fs::path(word).lexically_normal();
+      previous = word;
+    }
+  }
+  return json_text(member(config, "command"));
+}
+
 }  // namespace tpu_run

@@ -1,5 +1,7 @@
 #include "tpu_run/config/secrets.hpp"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cstring>
@@ -57,8 +59,14 @@ std::size_t start_of_unfinished(std::string_view text, const Strings& secrets) {
 
 bool is_secret_name(std::string_view name) {
   const auto words = as_words(name);
-  const auto endings = {"_token",   "_secret", "_password",   "_passwd",
-                        "_api_key", "_apikey", "_secret_key", "_access_key"};
+  // A tokenizer's special tokens are no secrets.
+  for (const auto* kind :
+       {"eos", "bos", "pad", "unk", "sep", "cls", "mask", "stop", "start", "end"}) {
+    if (words.ends_with(fmt::format("_{}_token", kind))) return false;
+  }
+  const auto endings = {"_token",       "_secret",    "_password",   "_passwd",
+                        "_api_key",     "_apikey",    "_secret_key", "_access_key",
+                        "_private_key", "_wandb_key", "_openai_key"};
   return std::any_of(endings.begin(), endings.end(),
                      [&](const char* ending) { return words.ends_with(ending); });
 }
@@ -117,6 +125,23 @@ void Secrets::find_in_words(const Strings& words) {
   }
 }
 
+void Secrets::find_in_text(std::string_view text) {
+  // A line for a shell, a URL's query, JSON, or one flag's value that is another assignment.
+  static const RE2 kName(R"(([\w.-]+)["']?(\s*[=:]\s*|\s+))", RE2::Latin1);
+  static const RE2 kValue(R"re("([^"]*)"|'([^']*)'|([^\s&;,"'}|)]+))re", RE2::Latin1);
+  static const RE2 kReference(R"(\$(\w+|\{\w+\}?|\(.*)|\{[\w.]+\}?)", RE2::Latin1);
+  re2::StringPiece rest(text.data(), text.size());
+  for (std::string name, mark; RE2::FindAndConsume(&rest, kName, &name, &mark);) {
+    if (!is_secret_name(name) || (trim(mark).empty() && !name.starts_with('-'))) continue;
+    std::string in_double, in_single, bare;
+    if (auto ahead = rest; !RE2::Consume(&ahead, kValue, &in_double, &in_single, &bare)) continue;
+    // "$HF_TOKEN" and "{params.token}" only name a secret.
+    if (const auto value = in_double.append(in_single).append(bare);
+        !RE2::FullMatch(value, kReference) && !value.starts_with("--"))
+      add(value);
+  }
+}
+
 void Secrets::find_in(const Json& value, const std::string& name, const Strings& listed) {
   if (value.is_object()) {
     for (const auto& [key, item] : value.items()) find_in(item, key, listed);
@@ -128,19 +153,12 @@ void Secrets::find_in(const Json& value, const std::string& name, const Strings&
     }
     find_in_words(words);
   } else if (value.is_string()) {
-    auto text = json_text(value);
+    const auto text = json_text(value);
     if (is_secret_name(name) || contains(listed, name)) add(text);
     add_url_credentials(text);
-    // It may be a whole line for a shell.
-    std::replace_if(
-        text.begin(), text.end(), [](char c) { return c == '\n' || c == '\t' || c == ';'; }, ' ');
-    std::erase_if(text, [](char c) { return c == '"' || c == '\''; });
-    auto words = split(text, ' ');
-    std::erase(words, "");
-    // "$HF_TOKEN" only names a secret.
-    std::replace_if(
-        words.begin(), words.end(), [](const auto& word) { return contains(word, "$"); }, "");
-    find_in_words(words);
+    if (text.find_first_of("=: ") != std::string::npos) find_in_text(text);
+  } else if (value.is_number() && is_secret_name(name)) {
+    add(value.dump());
   }
 }
 
@@ -154,6 +172,7 @@ std::string Secrets::mask(std::string_view text) const {
 
 Json Secrets::mask_json(Json value) const {
   if (value.is_string()) return mask(json_text(value));
+  if (value.is_number() && contains(values_, value.dump())) return kMask;
   if (value.is_structured()) {
     for (auto& item : value) item = mask_json(std::move(item));
   }

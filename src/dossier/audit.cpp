@@ -81,7 +81,11 @@ Audit audit_dossier(const Dossier& dossier, const RunRecord& run, AuditDepth dep
   }
   // A copy that follows links turns them into files and folders; they were never vouched for.
   for (const auto& link : run.unhashed) {
-    if (is_bulk(link) && !audit.manifest.contains(link)) found.erase(link);
+    if (!is_bulk(link)) continue;
+    std::erase_if(found, [&](const auto& entry) {
+      return (entry.first == link || entry.first.starts_with(link + '/')) &&
+             !audit.manifest.contains(entry.first);
+    });
   }
   audit.mismatches = describe_differences(audit.manifest, found);
   return audit;

@@ -84,9 +84,16 @@ void CheckpointStore::remove_files(const Checkpoint& checkpoint) const {
   if (checkpoint.is_inline()) return;
   std::error_code already_gone;
   if (checkpoint.copied) fs::remove_all(root_ / checkpoint.files_folder(), already_gone);
-  const auto in_use = [&](const Entry& entry) { return entry.checkpoint.path == checkpoint.path; };
+  const auto in_use = [&](const Entry& entry) {
+    const auto& kept = entry.checkpoint.path;
+    return kept == checkpoint.path || is_below(kept, checkpoint.path) ||
+           is_below(checkpoint.path, kept);
+  };
+  if (!keep_ || std::any_of(entries_.begin(), entries_.end(), in_use)) return;
   // A path without the step in it may already hold a save that is yet to be committed.
-  if (!keep_ || checkpoint.copied || std::any_of(entries_.begin(), entries_.end(), in_use)) return;
+  auto original = checkpoint;
+  original.copied = false;
+  if (checkpoint.copied && !damaged_files(root_, original).empty()) return;
   const auto folder = root_ / kCheckpointsFolder;
   fs::remove_all(folder / checkpoint.path, already_gone);
   for (const auto& [name, digest] : checkpoint.files) fs::remove(folder / name, already_gone);

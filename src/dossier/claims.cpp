@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/dossier/evidence.hpp"
 #include "tpu_run/dossier/facts.hpp"
 #include "tpu_run/os/sha256.hpp"
 #include "tpu_run/os/signature.hpp"
@@ -60,6 +61,13 @@ Claim source(const Facts& facts) {
   const bool is_jax = worker == "jax" && worker_file != facts.audit.manifest.end();
   if (hash != (is_jax ? worker_file->second : sha256(format_manifest(frozen))))
     return failed("the frozen code is not the code that ran");
+  const auto& inputs = member(facts.config, "inputs");
+  for (const auto& [name, digest] : facts.run.inputs) {
+    if (std::find(inputs.begin(), inputs.end(), name) != inputs.end()) continue;
+    return pending(
+        fmt::format("{} lies outside the working folder, so only its digest is on record", name),
+        "launch from a folder that holds it");
+  }
   if (!is_jax && frozen.empty())
     return pending("no file of the job's code was frozen",
                    replay(facts, R"(--set 'source=["**/*.py"]')"));
@@ -96,7 +104,7 @@ Claim completed(const Facts& facts) {
   if (run.target_checked)
     return proven(fmt::format("it reached its target of {} steps", run.target_step.value_or(0)));
   if (facts.tally.completed && !run.target_step) return proven("the job reported that it was done");
-  if (run.target_step && run.checkpoint_step >= run.target_step)
+  if (run.target_step && run.checkpoint_step == run.target_step)
     return proven(fmt::format("it saved at its target of {} steps", *run.target_step));
   return pending(run.target_step
                      ? "it exited with code 0, but reported no steps that show the target"
@@ -118,7 +126,7 @@ Claim recovery(const Facts& facts) {
   const auto field = [&](const char* name) { return json_text(member(facts.recovery, name)); };
   const auto command = "tpu-run check --attach " + facts.quoted_root;
   if (facts.recovery.empty()) return pending("this source has not been checked", command);
-  if (field("worker_hash") != facts.run.identity.worker_hash)
+  if (!covers(facts.recovery, facts.run.identity, facts.config))
     return pending("the check was of an earlier source", command);
   if (member(facts.recovery, "passed") != true) return failed(field("message"));
   const bool exact = member(facts.recovery, "rtol") == 0 && member(facts.recovery, "atol") == 0;
@@ -138,6 +146,8 @@ Claim tpu(const Facts& facts) {
                                                                : "--platform tpu --worker jax"));
   }
   auto claim = backend(facts);
+  if (facts.run.resume_step > 0 && !facts.run.sealed_only)
+    claim.evidence += fmt::format(" in its attempt from step {}", facts.run.resume_step);
   if (claim.status != Claim::Status::proven) return claim;
   const auto& listed = member(facts.environment, "accelerators");
   const auto is_tpu = [](const Json& chip) { return member(chip, "platform") == "tpu"; };
@@ -149,7 +159,7 @@ Claim tpu(const Facts& facts) {
 }
 
 Claim distributed(const Facts& facts) {
-  if (facts.tally.sharded_devices > 1)
+  if (facts.tally.sharded_devices > 1 && facts.tally.device_count != 1)
     return proven(
         fmt::format("the job reported state sharded over {} devices", facts.tally.sharded_devices));
   return pending("no sharded state was reported; a count of devices shows no work on them",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/config/config.hpp"
 #include "tpu_run/dossier/audit.hpp"
 #include "tpu_run/dossier/claims.hpp"
 #include "tpu_run/os/atomic_files.hpp"
@@ -67,12 +68,19 @@ std::string sign_dossier(const Dossier& dossier, const fs::path& private_key) {
   return verification.id;
 }
 
-void require_same_source(const Json& recovery, const Identity& identity) {
+bool covers(const Json& recovery, const Identity& identity, const Json& config) {
+  // One checkout holds many scripts.
+  return member(recovery, "worker_hash") == identity.worker_hash &&
+         entry_point(member(recovery, "config")) == entry_point(config);
+}
+
+void require_same_source(const Json& recovery, const Manifest& source, const Identity& identity,
+                         const Json& config) {
   require_known_schema(recovery, kRecoveryFile);
-  if (member(recovery, "passed").is_boolean() &&
-      member(recovery, "worker_hash") == identity.worker_hash)
-    return;
-  throw Error("the check and the run are not of the same source",
+  if (covers(recovery, identity, config)) return;
+  auto changes = describe_differences(recovery.value("source", Manifest{}), source);
+  if (changes.empty()) changes = {"they run different programs"};
+  throw Error("the check and the run are not of the same source: " + list_briefly(changes),
               "run `tpu-run check` on the code that the run has, from the same folder");
 }
 

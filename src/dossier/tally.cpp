@@ -27,20 +27,17 @@ void Tally::add(const Event& event) {
   using Kind = Event::Kind;
   ++events;
   if (event.time) last_time = event.time;
-  if (event.step && event.kind != Kind::other && event.kind != Kind::failed &&
-      event.kind != Kind::ready) {
+  if (event.kind == Kind::progress || event.kind == Kind::checkpoint ||
+      event.kind == Kind::completed || event.kind == Kind::restored) {
     reached_step = std::max(reached_step, event.step);
-    own_steps = own_steps || !event.inferred;
+    if (!event.inferred) own_step = std::max(own_step, event.step);
   }
   sharded_devices = std::max(sharded_devices, as_count(event.sharded_devices).value_or(0));
   if (event.kind == Kind::progress) {
     add_progress(event);
   } else if (event.kind == Kind::started) {
     add_started(event.json());
-  } else if (event.kind == Kind::restored) {
-    restored_step = event.step;
   } else if (event.kind == Kind::ready) {
-    ready = true;
     compile_warmup_s = number_from_json(member(event.json(), "compile_warmup_s"));
   } else if (event.kind == Kind::completed) {
     completed = true;
@@ -54,7 +51,6 @@ void Tally::add(const Event& event) {
 }
 
 void Tally::add_progress(const Event& event) {
-  if (!first_step) first_step = event.step;
   if (event.step > highest_step) {
     highest_step = event.step;
     ++rising_steps;

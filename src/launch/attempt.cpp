@@ -83,6 +83,24 @@ KnownDigests write_records(const Plan& plan, const RunRecord& run, const Json& e
   return known;
 }
 
+/// Otherwise these would show only on the day that a resume is needed.
+void warn_of_idle_settings(const Plan& plan, const RunRecord& run, const Tally& tally) {
+  const auto& config = plan.config;
+  if (run.status != Status::completed) return;
+  if (!config.layout.empty() && !run.checkpoint_step) {
+    log_warning(
+        fmt::format("no {} checkpoint was found; the job must save into {{checkpoint_dir}}, with "
+                    "the step in the name",
+                    config.layout));
+  }
+  if (plan.reads_metrics() && !tally.highest_step)
+    log_warning("\"metrics\" matched nothing in the job's output");
+  if (config.steps && !tally.own_step && tally.reached_step && tally.reached_step != config.steps &&
+      !contains(compact_json(config.values), "{steps}")) {
+    log_warning("the job was never told its target: pass {steps} in its command");
+  }
+}
+
 class Attempt {
  public:
   Attempt(const Plan& plan, const Lock& lock)
@@ -134,6 +152,8 @@ class Attempt {
     record(result);
     known_.merge(result.digests);
     auto summary = seal_attempt(plan_.root, run_, result.tally, std::move(known_));
+    supervisor.finish_showing();
+    warn_of_idle_settings(plan_, run_, result.tally);
     if (result.environment.contains("python")) trim_compile_cache(plan_.config);
     return {plan_.root, run_, std::move(summary), result.signal};
   }

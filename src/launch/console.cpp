@@ -77,12 +77,16 @@ void Console::push(Item item) {
   changed_.notify_one();
 }
 
+bool Console::drains_within(double seconds) {
+  std::unique_lock lock(mutex_);
+  closing_ = true;
+  changed_.notify_all();
+  return !thread_.joinable() ||
+         changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return drained_; });
+}
+
 void Console::finish() {
-  {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
-  }
-  changed_.notify_one();
+  drains_within(0);
   if (thread_.joinable()) thread_.join();
 }
 
@@ -103,8 +107,12 @@ void Console::work() {
     }
     lock.lock();
   }
+  lock.unlock();
   erase_live_line();
   end_open_line();
+  lock.lock();
+  drained_ = true;
+  changed_.notify_all();
 }
 
 void Console::print(const Item& item) {

@@ -33,6 +33,10 @@ void EventIntake::take_line(std::string_view line, bool too_long) {
   if (event.kind == Event::Kind::checkpoint && !event.has_state && !event.has_path) {
     return reject(line, R"(a checkpoint needs a "state" object or a "path")");
   }
+  if (event.has_state && contains(line, kMask) &&
+      contains(compact_json(member(event.json(), "state")), kMask)) {
+    return reject(line, "its state holds a secret, and a masked state could not be restored");
+  }
   record(event);
 }
 
@@ -50,8 +54,9 @@ void EventIntake::take_reading(const metrics::Reading& reading) {
   take_line(line += '}', false);
 }
 
-void EventIntake::scan_layout(const LayoutWatcher::Signs& signs) {
+void EventIntake::scan_layout(LayoutWatcher::Signs signs) {
   if (!layout_ || reports_own_saves_) return;
+  signs.target = plan_.config.steps;
   for (const auto& [step, paths] : layout_->newly_finished(signs)) {
     const auto line = compact_json({{"event", "checkpoint"},
                                     {"step", step},
@@ -82,8 +87,12 @@ void EventIntake::note_checkpoint(const Event& event, const Strings& paths) {
   }
   try {
     auto fields = event.json();
-    auto save =
-        inspect_save(plan_.root, step, paths.empty() ? Strings{json_text(fields["path"])} : paths);
+    // Several paths for one step are one checkpoint, which is restored by the first.
+    auto all_paths = !paths.empty() || step != last_save_.step ? paths : last_save_.paths;
+    if (paths.empty() && !contains(all_paths, json_text(fields["path"])))
+      all_paths.push_back(json_text(fields["path"]));
+    auto save = inspect_save(plan_.root, step, all_paths);
+    last_save_ = {step, all_paths};
     save.checkpoint.leaves = std::move(fields["leaves"]);
     // A layout's names are never used twice.
     if (!paths.empty()) save.checkpoint.copied = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/launch/checkpoints/names.hpp"
 #include "tpu_run/os/text.hpp"
 
 namespace tpu_run {
@@ -12,11 +13,6 @@ using Kind = Event::Kind;
 
 // Enough to finish a step and save. A job that goes on would leave nothing for the resume to run.
 constexpr int kEventsAllowedWhileStopping = 3;
-
-bool may_be_a_save(const fs::path& path) {
-  return !contains(Strings{".log", ".csv", ".jsonl", ".lock"}, path.extension().string()) &&
-         !contains(path.string(), "tfevents");
-}
 
 }  // namespace
 
@@ -46,9 +42,9 @@ Action Interrupter::on_event(const Event& event) {
   if (event.kind == Kind::progress) {
     reports_progress_ = true;
     const bool due = (kind_ == Interruption::term || kind_ == Interruption::timeout) &&
-                     saved_step_ > 0 && advanced;
+                     saved_step_ > 0 && advanced && !is_early(event);
     if (!due) return Action::carry_on;
-    return target_ && event.step >= target_ ? Action::kill : stop();
+    return stop();
   }
   if (!advanced) return Action::carry_on;
   if (kind_ == Interruption::kill_after_save) return Action::kill;
@@ -57,24 +53,40 @@ Action Interrupter::on_event(const Event& event) {
   if (had_saved && (kind_ == Interruption::kill_during_save || (target_ && event.step >= target_)))
     return Action::kill_and_drop_event;
   saved_step_ = event.step.value_or(0);
-  return kind_ == Interruption::kill_during_save || (reports_progress_ && !had_saved)
-             ? Action::carry_on
-             : stop();
+  return kind_ == Interruption::kill_during_save || reports_progress_ ? Action::carry_on : stop();
 }
 
 Action Interrupter::on_touch(const Lockstep::Touch& touch) {
-  if (saved_step_ == 0 || stopping_ || touch.kind == Lockstep::Touch::Kind::finished ||
-      !may_be_a_save(touch.path))
+  if (saved_step_ == 0 || stopping_ || touch.finished || !may_be_a_save(touch.path))
     return Action::carry_on;
   if (kind_ == Interruption::kill_during_save) return Action::kill;
-  // No step was reported since the last save, so this is the only sign that the job has moved on.
-  return kind_ == Interruption::term || kind_ == Interruption::timeout ? stop() : Action::carry_on;
+  // For a job that reports no steps, this is the only sign that it has moved on.
+  return (kind_ == Interruption::term || kind_ == Interruption::timeout) && !reports_progress_
+             ? stop()
+             : Action::carry_on;
 }
 
 Action Interrupter::while_stopping(const Event& event) {
   const bool too_far =
       ++events_while_stopping_ > kEventsAllowedWhileStopping || (target_ && event.step >= target_);
   return too_far ? Action::kill_and_drop_event : Action::carry_on;
+}
+
+// The timeout comes late, so that one resume follows whatever changes midway, such as a step decay.
+bool Interrupter::is_early(const Event& event) const {
+  return kind_ == Interruption::timeout && target_ && event.step < *target_ - 2;
+}
+
+bool Interrupter::may_be_a_save(const fs::path& path) const {
+  // The last save's name, with any numbers in it, says what the next will be called.
+  const auto shape_of = [](const fs::path& any) {
+    return any.empty() ? "" : NumberedName(any.begin()->string()).shape;
+  };
+  const std::string name = path.filename();
+  const bool is_sibling = shape_of(path) == shape_of(saved_path_) && !contains(name, "tfevents") &&
+                          !name.ends_with(".log");
+  return is_sibling || is_temporary_name(path.begin()->string()) || is_temporary_name(name) ||
+         looks_like_a_save(name);
 }
 
 Action Interrupter::stop() {

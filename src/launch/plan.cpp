@@ -72,22 +72,27 @@ std::string hash_worker(Plan& plan, const LaunchRequest& request, const Manifest
 void identify(Plan& plan, const LaunchRequest& request, const Manifest* frozen = nullptr,
               const InputDigests& earlier = {}) {
   require_runnable(plan.config);
+  Manifest checked;
+  if (const auto& path = request.recovery) {
+    plan.recovery = read_json_object(fs::is_directory(*path) ? *path / kRecoveryFile : *path);
+    // The check's own report is no change to the source.
+    checked = plan.recovery.value("source", Manifest{});
+    if (frozen == nullptr) frozen = &checked;
+  }
   auto git = std::async(is_in_git() ? std::launch::async : std::launch::deferred, describe_git);
-  plan.inputs = hash_inputs(plan.config.inputs, earlier);
+  auto inputs = code_outside_working_folder(plan.config);
+  inputs.insert(inputs.end(), plan.config.inputs.begin(), plan.config.inputs.end());
+  plan.inputs = hash_inputs(inputs, earlier);
   auto data = Json::object();
-  for (const auto& [name, digest] : plan.inputs) data[name] = digest.sha256;
+  for (const auto& [name, digest] : plan.inputs)
+    if (contains(plan.config.inputs, name)) data[name] = digest.sha256;
   const auto stored = plan.secrets.mask_config(plan.config);
   plan.identity = {hash_worker(plan, request, frozen),
                    sha256(canonical_json({{"command", member(stored, "command")},
                                           {"params", member(stored, "params")}})),
                    sha256(canonical_json(data))};
   plan.git = git.get();
-  if (request.recovery) {
-    plan.recovery =
-        read_json_object(fs::is_directory(*request.recovery) ? *request.recovery / kRecoveryFile
-                                                             : *request.recovery);
-    require_same_source(plan.recovery, plan.identity);
-  }
+  if (request.recovery) require_same_source(plan.recovery, plan.source, plan.identity, stored);
 }
 
 Plan plan_fresh(const LaunchRequest& request) {

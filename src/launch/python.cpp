@@ -7,7 +7,8 @@ namespace tpu_run {
 
 bool is_python_name(const fs::path& program) {
   const std::string name = program.filename();
-  return name.starts_with("python") || name.starts_with("pypy");
+  const auto stem = name.substr(0, name.find_last_not_of("0123456789.dt") + 1);
+  return stem == "python" || stem == "pypy";
 }
 
 std::optional<Python> python_of(pid_t pid) {

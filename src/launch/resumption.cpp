@@ -21,9 +21,9 @@ bool only_lacks_its_end(const Dossier& dossier, const RunRecord& previous, const
       previous.target_step != plan.config.steps || previous.platform != plan.config.platform) {
     return false;
   }
-  return previous.platform == "cpu" || previous.sealed_only ||
-         read_event_log(dossier.attempt_file(previous, kEventsFile)).tally.backend ==
-             previous.platform ||
+  const auto tally = read_event_log(dossier.attempt_file(previous, kEventsFile)).tally;
+  if (tally.failed) return false;
+  return previous.platform == "cpu" || previous.sealed_only || tally.backend == previous.platform ||
          !member(read_json_object_if_any(dossier.attempt_file(previous, kEnvironmentFile)),
                  "devices_held")
               .empty();
@@ -49,10 +49,15 @@ Strings params_changes(const Dossier& dossier, const RunRecord& previous, const 
   return changes.empty() ? Strings{"config.json was edited"} : changes;
 }
 
-Strings input_changes(const RunRecord& previous, const Plan& plan) {
-  const auto digests = [](const InputDigests& inputs) {
+enum class InputKind : std::uint8_t { data, code };
+
+Strings input_changes(const RunRecord& previous, const Plan& plan, InputKind kind) {
+  const auto digests = [&](const InputDigests& inputs) {
     Manifest by_name;
-    for (const auto& [name, digest] : inputs) by_name[name] = digest.sha256;
+    for (const auto& [name, digest] : inputs) {
+      const bool is_script = is_code(name) && !contains(plan.config.inputs, name);
+      if (is_script == (kind == InputKind::code)) by_name[name] = digest.sha256;
+    }
     return by_name;
   };
   return describe_differences(digests(previous.inputs), digests(plan.inputs));
@@ -120,20 +125,27 @@ Strings require_allowed_changes(const Dossier& dossier, const RunRecord& previou
   Strings accepted;
   Strings refused;
   Strings needed = allowed;
-  for (const auto& [kind, changes] : {std::pair{"source", source_changes(previous, frozen, plan)},
-                                      std::pair{"params", params_changes(dossier, previous, plan)},
-                                      std::pair{"inputs", input_changes(previous, plan)}}) {
+  for (const auto& [kind, changes] :
+       {std::pair{"source", source_changes(previous, frozen, plan)},
+        std::pair{"params", params_changes(dossier, previous, plan)},
+        std::pair{"source", input_changes(previous, plan, InputKind::code)},
+        std::pair{"inputs", input_changes(previous, plan, InputKind::data)}}) {
     if (changes.empty()) continue;
     (contains(allowed, kind) ? accepted : refused)
         .push_back(fmt::format("{}: {}", kind, list_briefly(changes, 10)));
     if (!contains(needed, kind)) needed.emplace_back(kind);
   }
+  if (plan.resumption && plan.resumption->nothing_to_run &&
+      !(accepted.empty() && refused.empty())) {
+    throw Error(fmt::format("{} is already saved at its target, so the changed job would never run",
+                            dossier.root().string()),
+                "raise --steps, or undo the change to seal the run as it is");
+  }
   if (refused.empty()) return accepted;
-  throw Error(
-      fmt::format("the job has changed since it last ran; {}", join(refused, "; ")),
-      fmt::format(
-          "undo that (are you in the same working folder?), or accept it with --allow-change {}",
-          join(needed, ",")));
+  throw Error(fmt::format("the job has changed since it last ran; {}", join(refused, "; ")),
+              fmt::format("undo that, or accept it with --allow-change {}; check the working "
+                          "folder, and have git ignore what the job writes",
+                          join(needed, ",")));
 }
 
 }  // namespace tpu_run

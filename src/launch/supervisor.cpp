@@ -5,6 +5,7 @@
 
 #include "tpu_run/launch/worker_setup.hpp"
 #include "tpu_run/os/clock.hpp"
+#include "tpu_run/os/read_watch.hpp"
 
 namespace tpu_run {
 namespace {
@@ -55,7 +56,15 @@ Supervisor::Supervisor(const Plan& plan, KeptProgram program, Json environment,
     metrics_.emplace(plan.metrics_options(),
                      [this](const auto& reading) { intake_.take_reading(reading); });
   if (plan.interruption)
-    interrupter_.emplace(*plan.interruption, plan.resume_step(), plan.config.steps);
+    interrupter_.emplace(*plan.interruption, plan.restored(), plan.config.steps);
+}
+
+void Supervisor::finish_showing() {
+  // The evidence is saved by now, so a reader that does not read must not make us deaf to TERM.
+  const bool stuck = !console_.drains_within(1);
+  if (stuck) SignalInbox::set_fatal(true);
+  console_.finish();
+  if (stuck) SignalInbox::set_fatal(false);
 }
 
 /// A dossier that cannot be written is a reason to stop the job, never to abandon it.
@@ -271,11 +280,12 @@ bool Supervisor::admit(const Event& event) {
 
 void Supervisor::on_recorded(const Event& event) {
   const auto& tally = events_.tally();
-  const bool moved_on =
-      tally.rising_steps != std::exchange(steps_at_last_look_, tally.rising_steps);
-  if (plan_.config.stall_timeout &&
-      ((moved_on && event.step > plan_.resume_step()) || event.kind == Event::Kind::ready ||
-       (event.kind == Event::Kind::checkpoint && last_step_at_))) {
+  // Any change counts, since a script's steps may start again with each epoch.
+  const bool moved_on = event.kind == Event::Kind::progress && event.step > 0 &&
+                        event.step != std::exchange(last_step_, event.step) &&
+                        event.step != plan_.resume_step();
+  if (plan_.config.stall_timeout && (moved_on || event.kind == Event::Kind::ready ||
+                                     (event.kind == Event::Kind::checkpoint && last_step_at_))) {
     last_step_at_ = monotonic_s();
   }
   if (const auto breach = find_breach(plan_, counting(), tally, event)) kill(*breach);

@@ -17,12 +17,12 @@ Verdict did_not_restore(const Plan& plan, std::string_view instead) {
   return failed(
       "did_not_restore",
       fmt::format("the job was to resume from step {}, but it {}", plan.resume_step(), instead),
-      "have it load TPU_RUN_RESUME_FROM, or pass that with \"checkpoints\": {\"resume_args\": "
-      "[\"--resume\", \"{resume_from}\"]}");
+      kHowToRestore);
 }
 
 std::string last_line(std::string_view text) {
-  text = trim(text);
+  // JAX ends a traceback with a footer of its own.
+  text = trim(text.substr(0, text.rfind("--------------------\nFor simplicity, JAX")));
   return std::string(trim(text.substr(text.find_last_of("\r\n") + 1)).substr(0, 300));
 }
 
@@ -97,7 +97,10 @@ std::optional<Verdict> find_breach(const Plan& plan, const metrics::Counting& co
   const bool counts_from_start = !event.inferred || counting.absolute;
   // Step 0 alone may be a log line from before the restore.
   const bool is_first_update =
-      event.kind == Event::Kind::progress && step > 0 && tally.highest_step == step;
+      step > 0 &&
+      (event.kind == Event::Kind::progress ? tally.highest_step == step
+                                           : event.kind == Event::Kind::checkpoint &&
+                                                 !tally.highest_step && tally.own_step == step);
   if (counts_from_start && is_first_update && step < plan.resume_step()) {
     return did_not_restore(plan, fmt::format("started again at step {}", step));
   }
@@ -107,7 +110,7 @@ std::optional<Verdict> find_breach(const Plan& plan, const metrics::Counting& co
 bool can_check_target(const Plan& plan, const metrics::Counting& counting, const Tally& tally) {
   const bool preset_can_tell =
       counting.absolute && counting.reports_last_step && tally.highest_step;
-  return plan.config.steps && (plan.config.built_in() || tally.own_steps || preset_can_tell);
+  return plan.config.steps && (plan.config.built_in() || tally.own_step || preset_can_tell);
 }
 
 Verdict judge(const Plan& plan, const Tally& tally, const Ending& ending,
@@ -140,7 +143,8 @@ Verdict judge(const Plan& plan, const Tally& tally, const Ending& ending,
             R"(try --platform cpu; a job in a container reports its backend by appending {{"event":"started","backend":"{}"}} to $TPU_RUN_EVENTS)",
             config.platform));
   }
-  if (const auto reached = tally.reached_step.value_or(plan.resume_step());
+  if (const auto reached = (config.metrics_preset.empty() ? tally.own_step : tally.reached_step)
+                               .value_or(plan.resume_step());
       ending.target_checked && reached < config.steps) {
     return failed("target_missed",
                   fmt::format("the job exited with code 0 at step {}, short of its target of {}",

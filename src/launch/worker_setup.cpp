@@ -115,7 +115,7 @@ fs::path find_executable(const Config& config, const std::string& name,
   }
   throw Error(
       fmt::format("the command {} was not found", name),
-      stamp_of(name)
+      stamp_of(name) || name.ends_with(".py")
           ? fmt::format("write ./{0}, or name its interpreter: -- python3 {0}", name)
           : "check its spelling and PATH; give the program and each argument as separate words");
 }

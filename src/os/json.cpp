@@ -14,6 +14,44 @@ namespace {
 constexpr std::uintmax_t kMaxJsonFileBytes = 256U << 20U;
 constexpr auto kReplaceInvalid = Json::error_handler_t::replace;
 
+/// nlohmann's SAX interface, for what its parser lets through: great depth and repeated keys.
+struct ShapeCheck {
+  std::string problem;
+  std::vector<std::set<std::string>> keys;
+
+  static bool null() { return true; }
+  static bool boolean(bool /*value*/) { return true; }
+  static bool number_integer(std::int64_t /*value*/) { return true; }
+  static bool number_unsigned(std::uint64_t /*value*/) { return true; }
+  static bool number_float(double /*value*/, const std::string& /*text*/) { return true; }
+  static bool string(std::string& /*value*/) { return true; }
+  static bool binary(Json::binary_t& /*value*/) { return true; }
+  static bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
+                          const Json::exception& /*error*/) {
+    return false;
+  }
+
+  bool start_array(std::size_t size) { return start_object(size); }
+  bool end_array() { return end_object(); }
+
+  bool start_object(std::size_t /*size*/) {
+    keys.emplace_back();
+    if (keys.size() > kMaxJsonDepth) problem = fmt::format("it nests over {} deep", kMaxJsonDepth);
+    return problem.empty();
+  }
+
+  bool end_object() {
+    keys.pop_back();
+    return true;
+  }
+
+  bool key(std::string& name) {
+    if (!keys.back().insert(name).second)
+      problem = fmt::format("the key {} is given twice", compact_json(name));
+    return problem.empty();
+  }
+};
+
 std::size_t end_of_comment(std::string_view text, std::size_t at) {
   if (text.substr(at, 2) == "//") return std::min(text.find_first_of("\r\n", at), text.size());
   if (text.substr(at, 2) != "/*") return at;
@@ -73,18 +111,10 @@ Json parse_json(std::string_view text, const std::string& origin) {
   };
   if (contains(text, std::string_view("\0", 1)))
     throw invalid("it is binary, or UTF-16, not UTF-8");
-  std::vector<std::set<std::string>> keys;
-  const auto check = [&](int depth, Json::parse_event_t event, Json& value) {
-    if (depth > kMaxJsonDepth) throw invalid(fmt::format("it nests over {} deep", kMaxJsonDepth));
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
-      throw invalid(fmt::format("the key {} is given twice", compact_json(value)));
-    }
-    return true;
-  };
   try {
-    return Json::parse(text, check);
+    if (ShapeCheck shape; !Json::sax_parse(text, &shape) && !shape.problem.empty())
+      throw invalid(shape.problem);
+    return Json::parse(text);
   } catch (const Json::exception& exception) {
     // The library's message starts with its own error id, and may quote a secret as "last read".
     std::string_view why = exception.what();

@@ -50,33 +50,13 @@ std::vector<Lockstep::Touch> Lockstep::take_touches() {
       auto path = watched_[event.wd] / (at + sizeof event);
       const bool is_folder = (event.mask & IN_ISDIR) != 0;
       if (is_folder) watch(path);
-      if ((event.mask & (IN_CLOSE_WRITE | IN_MOVED_TO)) != 0) {
-        touches.push_back({Touch::Kind::finished, std::move(path)});
-      } else if (!is_folder) {
-        touches.push_back(
-            {(event.mask & IN_CREATE) != 0 ? Touch::Kind::created : Touch::Kind::written,
-             std::move(path)});
-      }
+      const bool finished = (event.mask & (IN_CLOSE_WRITE | IN_MOVED_TO)) != 0;
+      if (finished || !is_folder) touches.push_back({finished, std::move(path)});
     }
   }
   return touches;
 }
 
 void Lockstep::release() const { ::kill(-group_, SIGCONT); }
-
-ReadWatch::ReadWatch(const std::vector<fs::path>& files)
-    : watcher_(::inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {
-  if (!watcher_) throw os_error("watch", "the checkpoint");
-  for (const auto& file : files)
-    ::inotify_add_watch(watcher_.get(), file.c_str(), IN_ACCESS | IN_CLOSE_NOWRITE | IN_ONESHOT);
-}
-
-bool ReadWatch::any_was_read() const {
-  // A watched file that is replaced sends an event too.
-  for (inotify_event event{}; ::read(watcher_.get(), &event, sizeof event) > 0;) {
-    if ((event.mask & (IN_ACCESS | IN_CLOSE_NOWRITE)) != 0) return true;
-  }
-  return false;
-}
 
 }  // namespace tpu_run

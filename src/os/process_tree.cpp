@@ -59,7 +59,6 @@ void ProcessTree::order(KeeperOrder order) {
 }
 
 void ProcessTree::sweep_without_keeper() {
-  keeper_lost_ = true;
   socket_.close();
   const auto none_left = [] {
     signal_descendants(::getpid(), SIGKILL);

@@ -35,6 +35,14 @@ std::optional<int> SignalInbox::take() {
   return static_cast<int>(info.ssi_signo);
 }
 
+void SignalInbox::set_fatal(bool fatal) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGINT);
+  sigaddset(&set, SIGTERM);
+  ::pthread_sigmask(fatal ? SIG_UNBLOCK : SIG_BLOCK, &set, nullptr);
+}
+
 void turn_write_signals_into_errors() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

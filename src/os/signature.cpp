@@ -33,9 +33,14 @@ KeyPointer read_key(const fs::path& path, Reader reader, std::string_view kind) 
   if (contains(pem, "ENCRYPTED"))
     throw Error(fmt::format("{} could not be decrypted", path.string()),
                 "run this at a terminal, and give its passphrase");
+  if (contains(pem, kind == "public" ? "PRIVATE KEY" : "PUBLIC KEY")) {
+    throw Error(fmt::format("{} is not an Ed25519 {} key, but the other half of a pair",
+                            path.string(), kind),
+                "sign takes the private key, and verify the public one");
+  }
   throw Error(fmt::format("{} is not an Ed25519 {} key in PEM form", path.string(), kind),
-              "make a pair: openssl genpkey -algorithm ed25519 -out private.pem && openssl pkey "
-              "-in private.pem -pubout -out public.pem");
+              "make one with `openssl genpkey -algorithm ed25519`, and its public half with "
+              "`openssl pkey -pubout`");
 }
 
 const unsigned char* data_of(std::string_view bytes) {

@@ -9,6 +9,7 @@
 #include "tpu_run/os/parallel.hpp"
 #include "tpu_run/rehearse/examiner.hpp"
 #include "tpu_run/rehearse/guard_rails.hpp"
+#include "tpu_run/rehearse/overwrite_guard.hpp"
 
 namespace tpu_run {
 namespace {
@@ -49,6 +50,10 @@ Config rehearsal_config(const CheckRequest& request) {
 bool any_reason(const CheckResult& result, std::string_view reason) {
   return std::any_of(result.scenarios.begin(), result.scenarios.end(),
                      [&](const auto& scenario) { return scenario.reason == reason; });
+}
+
+Manifest frozen_source(const fs::path& run) {
+  return entries_below(parse_manifest(read_file_if_readable(run / kManifestFile)), kSourceFolder);
 }
 
 CheckResult rehearse(const Plan& plan, const CheckRequest& request, const fs::path& folder,
@@ -97,6 +102,7 @@ Json recovery_record(const Plan& plan, const CheckResult& result, const Toleranc
                  {"worker_hash", plan.identity.worker_hash},
                  {"config_hash", plan.identity.config_hash},
                  {"data_hash", plan.identity.data_hash},
+                 {"source", plan.source},
                  {"platform", plan.config.platform},
                  {"steps", plan.config.steps},
                  {"config", plan.secrets.mask_config(plan.config)},
@@ -129,6 +135,10 @@ CheckReport check(const CheckRequest& request) {
   std::optional<TempFolder> temporary;
   if (!request.run_dir) temporary.emplace("tpu-run-check");
   const auto root = request.run_dir ? *request.run_dir : temporary->path();
+  if (is_dossier(root)) {
+    throw Error(fmt::format("{} already holds a run, which will not be overwritten", root.string()),
+                "choose another --run-dir; to check that run's job, use --attach");
+  }
   const auto config = rehearsal_config(request);
   const auto plan = plan_launch({.sources = {.file = request.sources.file,
                                              .flags = config.values,
@@ -136,9 +146,11 @@ CheckReport check(const CheckRequest& request) {
                                  .run_dir = root,
                                  .like = request.attach_to});
   if (request.attach_to) {
-    require_same_source({{"passed", false}, {"worker_hash", plan.identity.worker_hash}},
-                        Dossier(*request.attach_to).stored_run().identity);
+    require_same_source(recovery_record(plan, {}, {}), frozen_source(*request.attach_to),
+                        Dossier(*request.attach_to).stored_run().identity,
+                        read_json_object(*request.attach_to / kConfigFile));
   }
+  const OverwriteGuard originals(config);
   fs::create_directories(root / kRehearsalFolder);
   log_info(fmt::format("rehearsing {} on {}", config.name, config.platform));
   try {

@@ -107,7 +107,8 @@ Json compare_states(const Run& a, const Run& b, const Tolerance& tolerance) {
     python = {};
   StateComparer comparer(ContentReader(python, own_variables(), tolerance), tolerance);
   const auto result = comparer.compare(*a.checkpoint, *b.checkpoint);
-  const bool opaque = result.method == StateComparer::Method::unreadable;
+  const bool opaque = result.method == StateComparer::Method::unreadable ||
+                      (!result.unread.empty() && result.difference.leaves.empty());
   auto differing = opaque ? result.unread : result.difference.leaves;
   const auto step = a.checkpoint->record.step, other_step = b.checkpoint->record.step;
   verdict["message"] =

@@ -182,7 +182,9 @@ class Diagnostician {
     const auto live = changed_by_restoring();
     const bool narrow_explains =
         !narrow.empty() && !restarted && (all_slight || !live.empty()) && divergence_.first_step;
-    if (!narrow_explains && !(all_slight && first_loss_is_slightly_off())) return false;
+    if (!narrow_explains &&
+        !(all_slight && first_loss_is_slightly_off() && resumed_.variables.empty()))
+      return false;
     result_.not_restored = live.empty() ? narrow : live;
     return conclude(
         narrow.empty()
@@ -196,10 +198,11 @@ class Diagnostician {
 
   /// Variables that move as the job trains, and were not where they had been when it went on.
   bool seen_in_variables() {
-    const auto* then = at_step(before_.variables, from_);
-    if (then == nullptr) then = at_step(reference_.variables, from_);
-    const auto *now = at_step(resumed_.variables, from_),
-               *initial = at_step(reference_.variables, 0);
+    // Both from one process, in which a constant such as a start time stays the same.
+    const auto& witness = reference_.variables.contains(from_) ? reference_ : before_;
+    const auto *then = at_step(witness.variables, from_),
+               *initial = at_step(witness.variables, witness.run.resume_step),
+               *now = at_step(resumed_.variables, from_);
     if (then == nullptr || now == nullptr || initial == nullptr) return false;
     const auto was = snapshot_of_digests(*then), is = snapshot_of_digests(*now),
                began = snapshot_of_digests(*initial);
@@ -215,7 +218,21 @@ class Diagnostician {
       if (!exists_before_loop || same_leaf(was, began, name) || !was.contains(name)) continue;
       (same_leaf(is, began, name) || !is.contains(name) ? reset : changed).push_back(name);
     }
-    return blame(reset.empty() ? changed : reset, was);
+    if (reset.empty()) return blame(changed, was, "most likely ");
+    blame(reset, was);
+    const auto is_saved = [&](const auto& name) {
+      return std::any_of(saved_leaves_.begin(), saved_leaves_.end(), [&](const auto& leaf) {
+        return leaf.second.digest == was.at(name).digest &&
+               was.at(name).digest != leaf_in(began, name)->digest;
+      });
+    };
+    if (std::all_of(reset.begin(), reset.end(),
+                    [&](const auto& name) { return began.contains(name) && is_saved(name); })) {
+      result_.advice =
+          "it is in the checkpoint, so go on with what tpu_run.restore returns, and do not reset "
+          "it afterwards";
+    }
+    return true;
   }
 
   bool inferred_from_checkpoints() {
@@ -231,7 +248,8 @@ class Diagnostician {
     };
     const auto restarted = select([&](const auto& name) { return started_over(name); });
     const auto lost = select([&](const auto& name) {
-      return started_over(name) || (lost_its_past(name) && !is_spared(name));
+      return started_over(name) || (lost_its_past(name) && !is_spared(name) &&
+                                    (first_loss_is_right() || !first_losses()));
     });
     // Where the weights stay right, what differs has no influence on training, so it is its own
     // cause.
@@ -258,9 +276,11 @@ class Diagnostician {
                           suspects)
             : fmt::format("{} went wrong first, so what it is computed from was not restored",
                           quoted_names(telling));
-    result_.advice =
-        "put all that changes from step to step in the checkpoint; with `import tpu_run`, check "
-        "names the variable";
+    result_.advice = resumed_.variables.empty()
+                         ? "put all that changes from step to step in the checkpoint; in a "
+                           "tpu_run.steps loop, check names the variable"
+                         : "put all that changes from step to step in the checkpoint, also what "
+                           "lives outside the loop's own function, and save after the update";
   }
 
   [[nodiscard]] Strings changed_by_restoring() const {

@@ -83,7 +83,9 @@ Divergence find_divergence(const AttemptTrace& attempt, const AttemptTrace& refe
     found.unread.insert(result.unread.begin(), result.unread.end());
     found.ignored.insert(result.difference.ignored.begin(), result.difference.ignored.end());
     found.largest_error = std::max(found.largest_error, result.difference.largest_error);
-    if (result.method == Method::unreadable) {
+    if (result.method == Method::unreadable ||
+        (!result.unread.empty() && !has_metrics && result.difference.leaves.empty())) {
+      result.method = Method::unreadable;
       // With metrics to go by, unequal bytes are left out. Without, they cannot be taken for equal.
       if (has_metrics) continue;
       result.difference.leaves = result.unread.empty() ? Strings{"leaves"} : result.unread;

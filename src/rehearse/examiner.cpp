@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/launch/verdict.hpp"
 #include "tpu_run/rehearse/diagnosis.hpp"
 
 namespace tpu_run {
@@ -11,8 +12,6 @@ using Outcome = Scenario::Outcome;
 
 constexpr const char* kLongerAdvice =
     R"(a rehearsal needs a save with a few steps after it: set "check": {"steps": 12, "checkpoint_every": 3})";
-constexpr const char* kResumeAdvice =
-    R"(load the path in TPU_RUN_RESUME_FROM, or pass it with "checkpoints": {"resume_args": ["--resume", "{resume_from}"]})";
 constexpr const char* kAtomicAdvice =
     "write to a temporary name and rename it, or load only the path in TPU_RUN_RESUME_FROM";
 
@@ -31,7 +30,7 @@ Scenario pass(Scenario scenario, std::string message) {
 }
 
 void describe(Scenario& scenario, const Divergence& divergence) {
-  scenario.first_step = divergence.first_step;
+  scenario.first_step = divergence.first_step ? divergence.first_step : divergence.metrics_step;
   scenario.differing = divergence.state ? divergence.state->difference.leaves : divergence.metrics;
 }
 
@@ -71,19 +70,18 @@ void Examiner::examine(const std::vector<Lane>& lanes, CheckResult& result) {
   comparer_.prepare(pairs);
   for (std::size_t index = 0; index < lanes.size(); ++index) {
     const auto& lane = lanes[index];
-    const auto first = result.scenarios.size();
     bool going = usable;
     for (std::size_t leg = 0; leg + 1 < lane.legs.size(); ++leg) {
       const auto& scenario = result.scenarios.emplace_back(
           going ? examine_resume(lane, traces[index], leg, result)
                 : Scenario{.name = lane.scenario(leg),
                            .message = "an earlier failure stands in its way"});
-      going = scenario.outcome == Outcome::passed;
+      going = going && scenario.outcome != Outcome::failed;
     }
-    // A lane's first resume is cut short in turn, so its fault may show only in the second.
-    auto &earlier = result.scenarios[first], &last = result.scenarios.back();
-    if (last.reason == "state_differs" && earlier.outcome == Outcome::passed)
-      earlier.message += "; it was interrupted again before the difference showed";
+  }
+  if (const auto step = usable ? reference_.front().tally.first_non_finite_step : std::nullopt) {
+    result.notes.insert(
+        fmt::format("the loss is not finite at step {}, so what follows proves little", *step));
   }
   if (!comparer_.read_failure().empty()) result.notes.insert(comparer_.read_failure());
 }
@@ -101,7 +99,10 @@ Scenario Examiner::examine_reference() const {
   if (!trace.run.checkpoint_step) {
     return fail(
         scenario, "no_checkpoint", "the job committed no checkpoint",
-        R"(save into {checkpoint_dir} and set "checkpoints": {"layout": ...}, or call tpu_run.save)");
+        plan_.config.layout.empty()
+            ? R"(save into {checkpoint_dir} and set "checkpoints": {"layout": ...}, or call tpu_run.save)"
+            : "save into {checkpoint_dir}, under a name with the step in it, as the layout "
+              "expects");
   }
   return pass(scenario, fmt::format("it ran to step {}", trace.tally.reached_step.value_or(0)));
 }
@@ -125,7 +126,7 @@ Scenario Examiner::examine_resume(const Lane& lane, const Traces& traces, std::s
   const auto refusal = lane_refusal(folder_, lane);
   if (leg > 0 && interrupted.run.read_checkpoint == false)
     return fail(scenario, "did_not_restore", "the job never read its checkpoint, and started over",
-                kResumeAdvice);
+                kHowToRestore);
   if (contains(refusal, "damaged"))
     return fail(scenario, "no_checkpoint",
                 "the save is not atomic: it harmed the checkpoint before it; " + refusal,
@@ -148,30 +149,22 @@ Scenario Examiner::examine_outcome(Scenario scenario, const Lane& lane, const Tr
                           ? resumed.run.reason
                           : after + "the job ignored its checkpoint and started over";
     return fail(scenario, "did_not_restore", what + not_atomic,
-                torn ? kAtomicAdvice : kResumeAdvice);
+                torn ? kAtomicAdvice : kHowToRestore);
   }
   const auto divergence = compare(resumed, traces, result);
-  if (divergence.first_step) {
-    // With no checkpoint of its own to show, the leaves are those of the next one in the lane.
-    auto evidence = divergence;
-    if (!evidence.state && leg + 2 < traces.size())
-      evidence.state = compare(traces[leg + 2], traces, result).state;
-    const auto& witness = divergence.state || !evidence.state ? resumed : traces[leg + 2];
-    const bool same_start = witness.run.resume_step == resumed.run.resume_step;
-    auto diagnosis =
-        diagnose(same_start ? witness : resumed, traces[leg], reference_.front(),
-                 same_start ? compare(witness, traces, result) : divergence, comparer_);
-    describe(scenario, evidence);
-    scenario.not_restored = std::move(diagnosis.not_restored);
-    scenario.consequences = std::move(diagnosis.consequences);
-    if (evidence.state)
-      scenario.consequences_text =
-          quoted_names(group_leaves(scenario.consequences, evidence.state->a));
-    return fail(
-        scenario, "state_differs",
-        fmt::format("{}step {} differs; {}", after, *divergence.first_step, diagnosis.cause),
-        diagnosis.advice);
+  // An attempt that is cut short in turn may save nothing comparable; the next one then shows its
+  // fault.
+  const auto* next = leg + 2 < traces.size() && !divergence.state ? &traces[leg + 2] : nullptr;
+  const auto later = next != nullptr ? compare(*next, traces, result) : Divergence{};
+  if (later.first_step && next->run.resume_step == resumed.run.resume_step &&
+      (divergence.metrics_step || divergence.compared.empty() || !torn)) {
+    return explain(scenario, *next, traces, later);
   }
+  if (divergence.first_step || (later.first_step && divergence.metrics_step))
+    return explain(scenario, resumed, traces, divergence);
+  if (later.first_step && divergence.compared.empty())
+    return {.name = scenario.name,
+            .message = after + "it was interrupted again before anything could be compared"};
   if (!went_as_planned(next_leg, resumed.run) && resumed.run.status != Status::completed) {
     return fail(
         scenario, "run_failed", after + resumed.run.reason + not_atomic,
@@ -195,6 +188,25 @@ Scenario Examiner::examine_outcome(Scenario scenario, const Lane& lane, const Tr
   return pass(scenario, after + "it ended in the same state");
 }
 
+Scenario Examiner::explain(Scenario scenario, const AttemptTrace& resumed, const Traces& lane,
+                           const Divergence& divergence) {
+  const auto from = resumed.run.resume_step;
+  const auto saver = std::find_if(lane.rbegin(), lane.rend(), [&](const auto& attempt) {
+    return attempt.run.resume_step < from;
+  });
+  auto diagnosis = diagnose(resumed, *saver, reference_.front(), divergence, comparer_);
+  describe(scenario, divergence);
+  scenario.not_restored = std::move(diagnosis.not_restored);
+  scenario.consequences = std::move(diagnosis.consequences);
+  if (divergence.state)
+    scenario.consequences_text =
+        quoted_names(group_leaves(scenario.consequences, divergence.state->a));
+  return fail(scenario, "state_differs",
+              fmt::format("after resuming from step {}, step {} differs; {}", from,
+                          scenario.first_step.value_or(0), diagnosis.cause),
+              diagnosis.advice);
+}
+
 Divergence Examiner::compare(const AttemptTrace& attempt, const Traces& lane, CheckResult& result) {
   const auto& reference = reference_.front();
   const auto& last = lane.back();
@@ -209,9 +221,9 @@ Divergence Examiner::compare(const AttemptTrace& attempt, const Traces& lane, Ch
     if (!names.empty())
       result.notes.insert(fmt::format("{}: {}", what, quoted_names({names.begin(), names.end()})));
   };
-  note(divergence.ignored, "left out, as clocks");
+  note(divergence.ignored, "left out, as clocks or paths");
   note(divergence.unread, "could not be opened, and their bytes differ");
-  if (!divergence.first_step) {
+  if (!divergence.first_step && attempt.run.status == Status::completed) {
     note({divergence.metrics.begin(), divergence.metrics.end()},
          "equal in state, but these metrics differ after a resume, so they rest on something that "
          "is not saved");

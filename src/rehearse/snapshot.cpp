@@ -46,11 +46,19 @@ void add_leaves(Snapshot& snapshot, const std::string& name, const Json& value) 
   }
 }
 
-bool is_clock(const std::string& name, const Leaf& a, const Leaf& b) {
+/// Clocks, paths and ids differ between any two runs, and say nothing about training.
+bool is_incidental(const std::string& name, const Leaf& a, const Leaf& b) {
   static const RE2 kClockName(
-      R"((?i)(^|[.:/_])(timestamp\w*|time|date|datetime|(saved|created|updated|written)(_at)?|elapsed\w*|wall\w*|runtime|duration(_s)?|pid|hostname)$)");
+      R"((?i)(^|[.:/])(timestamp\w*|(save|start|end|train|total|wall|step)_?time|wall_(s|clock)|time|date|datetime|)"
+      R"((saved|created|updated|written)_at|elapsed(_\w+)?|runtime|duration(_s)?|pid|hostname|run_id|resume\w*)$)");
+  // A digest does not show that its leaf is a single value, and `params.time` may be an embedding.
+  static const RE2 kModel(R"((?i)param|weight|model|embed|opt)");
+  if (a.values.empty() && a.text.empty() && RE2::PartialMatch(name, kModel)) return false;
   static const RE2 kDate(R"(\d{4}-\d\d-\d\d[T _]\d\d|\d\d:\d\d:\d\d)");
   if (a.values.size() > 1) return false;
+  // A script that saves its arguments saves the folders that we gave it.
+  static const RE2 kOurFolder("^/.*/(checkpoints|outputs|commits)(/|$)");
+  if (RE2::PartialMatch(a.text, kOurFolder) || RE2::PartialMatch(b.text, kOurFolder)) return true;
   if (RE2::PartialMatch(name, kClockName) ||
       (RE2::PartialMatch(a.text, kDate) && RE2::PartialMatch(b.text, kDate)))
     return true;
@@ -101,7 +109,7 @@ Difference compare_snapshots(const Snapshot& a, const Snapshot& b, const Toleran
       difference.leaves.push_back(name);
     } else if (leaf.digest == other->second.digest) {
       continue;
-    } else if (is_clock(name, leaf, other->second)) {
+    } else if (is_incidental(name, leaf, other->second)) {
       difference.ignored.push_back(name);
     } else if (!is_close(leaf, other->second, tolerance, difference.largest_error)) {
       difference.leaves.push_back(name);

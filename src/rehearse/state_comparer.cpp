@@ -38,9 +38,8 @@ std::string to_string(Method method) {
 
 bool StateComparer::needs_contents(const StoredCheckpoint& a, const StoredCheckpoint& b) const {
   if (a.record.is_inline() || b.record.is_inline()) return false;
-  // A digest cannot say how far apart two leaves are.
-  if (both_have_leaves(a.record, b.record))
-    return !tolerance_.exact() && a.record.leaves != b.record.leaves;
+  // A digest cannot say how far apart two leaves are, or that one is a clock.
+  if (both_have_leaves(a.record, b.record)) return a.record.leaves != b.record.leaves;
   return relative_files(a.record, a.record.files) != relative_files(b.record, b.record.files);
 }
 
@@ -86,11 +85,16 @@ std::vector<Snapshot> StateComparer::values_of(
 StateComparer::Result StateComparer::compare(const StoredCheckpoint& a, const StoredCheckpoint& b) {
   const bool has_inline = a.record.is_inline() || b.record.is_inline();
   const bool has_leaves = both_have_leaves(a.record, b.record);
-  const auto by_leaves = [&] {
-    return result_of(Method::leaves, snapshot_of_digests(a.record.leaves),
-                     snapshot_of_digests(b.record.leaves), tolerance_);
-  };
-  if (has_leaves && (tolerance_.exact() || a.record.leaves == b.record.leaves)) return by_leaves();
+  if (has_leaves && (tolerance_.exact() || a.record.leaves == b.record.leaves)) {
+    auto result = result_of(Method::leaves, snapshot_of_digests(a.record.leaves),
+                            snapshot_of_digests(b.record.leaves), tolerance_);
+    if (result.difference.leaves.empty()) return result;
+    const auto values = values_of({&a, &b});
+    for (const auto& name : compare_snapshots(values[0], values[1], tolerance_).ignored) {
+      if (std::erase(result.difference.leaves, name) > 0) result.difference.ignored.push_back(name);
+    }
+    return result;
+  }
   if (!has_inline && !needs_contents(a, b)) return {Method::contents};
   auto values = values_of({&a, &b});
   if (has_inline)

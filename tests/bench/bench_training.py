@@ -101,8 +101,15 @@ def first_step(cli):
             "TPU_RUN_RESUME_STEP": str(step),
             "TPU_RUN_RESUME_FROM": str(cli.folder / f"saved/checkpoints/{step}"),
         }
-        options = {"cwd": cli.folder, "env": cli.env | MODULE | variables, "stdout": -1, "stderr": -1}
-        return seconds_to_first_step(lambda: subprocess.Popen(["python3", "train.py"], **options), events)
+        options = {
+            "cwd": cli.folder,
+            "env": cli.env | MODULE | variables,
+            "stdout": -1,
+            "stderr": -1,
+        }
+        return seconds_to_first_step(
+            lambda: subprocess.Popen(["python3", "train.py"], **options), events
+        )
 
     ours, theirs = medians(3, resumed, bare, warm_up=False)
     yield Row("Flax example: first step of a resume", ours, "the bare script", theirs, 0.5)

@@ -4,6 +4,7 @@ import signal
 from xml.etree import ElementTree
 
 import pytest
+from test_resume import git
 
 from harness import is_alive, wait_for
 
@@ -93,3 +94,54 @@ def test_ctrl_c_leaves_nothing(cli):
     cli.finish(checking, 130)
     assert not any(is_alive(int(pid)) for pid in (cli.folder / "pids").read_text().split())
     assert not list(cli.temp.iterdir())
+
+
+def test_a_fault_that_shows_only_late_is_found(cli):
+    body = counter(step="[ $s != 9 ] || decay=5; w=$((w + ${decay:-0}))")
+    assert check(cli, body, "--steps", 12)["reason"] == "state_differs"
+
+
+FILE_JOB = """cd "$TPU_RUN_CHECKPOINT_DIR"; echo started > args.txt; w=1; s=$TPU_RUN_RESUME_STEP
+[ $s = 0 ] || {{ {restore}; }}
+while [ $s -lt 12 ]; do
+  s=$((s + 1)); w=$((w * 3 + s)); progress $s
+  [ $((s % 3)) != 0 ] || {{ {save}; }}
+done"""
+
+
+def test_a_save_that_is_not_atomic_fails_only_if_the_job_reads_it_back(cli):
+    save = "echo $w > last.pt; saved $s last.pt"
+    careless = FILE_JOB.format(restore="read -r w < last.pt || exit 1", save=save)
+    assert "not atomic" in check(cli, careless)["message"]
+    check(cli, FILE_JOB.format(restore='read -r w < "$TPU_RUN_RESUME_FROM"', save=save), code=0)
+
+
+def test_files_that_cannot_be_opened_are_never_taken_for_equal(cli):
+    save = 'mkdir $s; echo "{}" > $s/meta.json; echo "w $w" > $s/weights.raw; saved $s $s'
+    result = check(cli, FILE_JOB.format(restore='cat "$TPU_RUN_RESUME_FROM"/*', save=save))
+    assert result["differing"] == ["weights.raw"]
+
+
+def test_a_weight_that_is_named_like_a_clock_still_counts(cli):
+    save = (
+        """emit '{"event":"checkpoint","step":'$s',"state":{},"leaves":{"params.time":"'$w'"}}'"""
+    )
+    assert check(cli, FILE_JOB.format(restore=":", save=save))["differing"] == ["params.time"]
+
+
+def test_a_result_that_the_rehearsal_overwrites_is_not_lost(cli):
+    cli.write("out/final.json", "the real run's")
+    for _ in range(2):
+        check(cli, counter() + "\necho $$ > out/final.json", code=0)
+    assert (cli.folder / "out/final.json.before-check").read_text() == "the real run's"
+
+
+def test_the_ci_recipe_works_in_git_and_covers_only_its_own_script(cli):
+    git(cli, "init")
+    other = cli.job("true", name="other.sh")
+    check(cli, counter(), "--junit", "check.xml", "--run-dir", "checked", code=0)
+    cli.launch("--recovery", "checked/recovery.json", "--", "./job.sh")
+    assert cli.claims()["recovery"] == "proven"
+    cli.refused(
+        "launch", "--platform=cpu", "--recovery=checked", *other, saying="different programs"
+    )

@@ -180,3 +180,60 @@ def test_a_moved_and_zipped_dossier_verifies_and_resumes(cli):
     assert cli.claims()["checkpoint"] == "proven"
     assert restored(cli) == ["one", "1"]
     assert cli.claims()["integrity"] == "proven"
+
+
+def test_other_numbered_names_are_no_checkpoints(cli):
+    body = """echo > vocab_5.json; echo > model-32000.pt; mkdir exp_9
+        for n in 2 4; do echo $n > exp_9/ckpt-$n.pt; done"""
+    flags = ["--steps=10", "--set=checkpoints.layout=numbered", "--set=checkpoints.keep=1"]
+    assert cli.launch(*flags, *cli.job(SHOW_RESTORED + body)).json["checkpoint_step"] == 4
+    assert cli.claims()["completed"] == "pending"
+
+
+@pytest.mark.parametrize(
+    ("body", "left"),
+    [
+        (
+            "put stage-1 a; saved 1 stage-1; committed 1; put stage-1/5 b; saved 5 stage-1/5",
+            ["stage-1"],
+        ),
+        (
+            "for n in 1 2 3; do echo $n > epoch-$n.pt; saved ${n}00 epoch-$n.pt; done",
+            ["epoch-3.pt"],
+        ),
+    ],
+)
+def test_keep_deletes_only_what_no_kept_checkpoint_needs(cli, body, left):
+    cli.launch("--set=checkpoints.keep=1", *cli.job(SHOW_RESTORED + body))
+    assert [path.name for path in (cli.run_dir / "checkpoints").iterdir()] == left
+    assert cli.claims()["checkpoint"] == "proven"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "mkdir step-4; echo ours > step-4/rank0; echo > step-4/rank1; saved 4 step-4/rank0",
+        "put rank0/4 ours; put rank1/4 theirs; saved 4 rank0/4",
+        "echo ours > last.pt; saved 4 last.pt; echo best > best.pt; saved 4 best.pt",
+    ],
+)
+def test_a_resume_leaves_the_other_parts_of_its_checkpoint(cli, body):
+    cli.launch(*cli.job(SHOW_RESTORED + body))
+    assert restored(cli)[0] == "ours"
+    assert not (cli.run_dir / "set-aside").exists()
+
+
+def test_a_number_that_is_part_of_a_name_is_not_taken_for_the_step(cli):
+    body = "echo good > resnet50.pt; saved 50 resnet50.pt; committed 50; : > resnet50.pt; exit 1"
+    cli.launch(*cli.job(SHOW_RESTORED + body), code=1)
+    assert restored(cli)[0] == "good"
+
+
+def test_a_retry_leaves_the_saves_of_a_script_that_resumes_by_itself(cli):
+    job = cli.job('cd "$TPU_RUN_CHECKPOINT_DIR"; [ -e mine-3 ] || { touch mine-3; exit 1; }')
+    assert cli.launch("--set=retries=1", *job).json["total"]["attempts"] == 2
+
+
+def test_settings_that_did_nothing_are_pointed_out(cli):
+    result = cli.launch("--set=checkpoints.layout=orbax", "--set=metrics=keras", "--", "true")
+    assert "no orbax checkpoint" in result.err and "matched nothing" in result.err

@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+
 from harness import BINARY, REPO
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
@@ -22,7 +23,10 @@ def test_its_links_lead_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / path if path else page).read_text()
-            headings = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
+            headings = [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
+                for h in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+            ]
             assert not anchor or anchor in headings, (page.name, path, anchor)
 
 
@@ -30,4 +34,6 @@ def test_every_config_key_is_documented():
     keys = re.findall(r'\{"([\w.]+)",\s*Type::', (REPO / "src/config/keys.cpp").read_text())
     manual = "".join(page.read_text() for page in PAGES)
     assert len(keys) > 20
-    assert [key for key in keys if f"`{key}`" not in manual and f"`{key.split('.')[-1]}`" not in manual] == []
+    assert [
+        key for key in keys if f"`{key}`" not in manual and f"`{key.split('.')[-1]}`" not in manual
+    ] == []

@@ -107,6 +107,13 @@ def test_odd_outputs_verify(cli):
         ),
         ("""emit '{"event":"failed","kind":"data","message":"no rows"}'""", [], "failed", "failed"),
         ("true", ["--steps", 4], "completed", "pending"),
+        ("""emit '{"event":"started","step":4}'""", ["--steps", 4], "completed", "pending"),
+        (
+            "save 1; echo step 4",
+            ["--steps", 4, r"--set=metrics.pattern=step (?P<step>\d+)"],
+            "failed",
+            "failed",
+        ),
         (
             "echo step 2",
             ["--steps", 4, r"--set=metrics.pattern=step (?P<step>\d+)"],

@@ -179,3 +179,33 @@ def test_the_compile_cache_is_on_bounded_and_yields(cli):
     (cache / "large").write_bytes(bytes(2_000_000))
     assert str(cache) in cli.launch("--set=compile_cache_gb=0.001", *show).err
     assert sum(path.stat().st_size for path in cache.iterdir()) <= 1_000_000
+
+
+def test_sealing_never_vouches_for_a_changed_job(cli):
+    cli.launch("--steps", 2, "--timeout", 1, *cli.job("progress 2; save 2; sleep 600"), code=1)
+    cli.job("exit 1")
+    cli.refused(*RESUME, "--allow-change", "source", saying="would never run")
+
+
+def test_a_script_outside_the_working_folder_is_watched_but_proves_no_source(cli):
+    cli.job(ONE_MORE_STEP, name="../outside.sh")
+    cli.write("helper.py", "")
+    cli.launch("--", "../outside.sh", "helper.py")
+    assert cli.claims()["source"] == "pending"
+    cli.job("true", name="../outside.sh")
+    cli.refused(*RESUME, saying="source: ../outside.sh (changed)")
+
+
+def test_inputs_are_followed_through_links(cli):
+    rows = cli.write("real/rows", "1")
+    (cli.folder / "data").mkdir()
+    (cli.folder / "data/train").symlink_to("../real")
+    (cli.folder / "data/loop").symlink_to(".")
+    cli.launch("--set=inputs=data", *cli.job(ONE_MORE_STEP))
+    rows.write_text("2")
+    cli.refused(*RESUME, saying="data (changed)")
+
+
+def test_a_job_that_is_named_like_python_runs_once(cli):
+    cli.launch(*cli.job("echo . >> starts", name="python_job.sh"))
+    assert (cli.folder / "starts").read_text() == ".\n"

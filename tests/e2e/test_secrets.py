@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from test_resume import git
 
 from harness import contents, read_json
@@ -71,3 +72,23 @@ def test_secrets_inside_a_shell_line_or_a_url_are_masked(cli):
     line = "A_PASSWORD=first-secret echo --api-key 'second-secret' https://u:third-secret@example.invalid"
     result = cli.launch("--", "sh", "-c", line)
     assert_clean(cli, result, ["first-secret", "second-secret", "third-secret"])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--set=params.password=123456789012", "--", "true"],
+        ["--", "true", "--override=hf_token=123456789012"],
+        ["--", "true", "https://example.invalid/?a=1&token=123456789012&b=2"],
+        ["--", "true", '{"api_key": "123456789012"}'],
+        ["--", "sh", "-c", "true --password 'pa$$ 123456789012'"],
+    ],
+)
+def test_secrets_are_found_however_they_are_passed(cli, arguments):
+    assert_clean(cli, cli.launch(*arguments), ["123456789012-----"])
+
+
+def test_a_special_token_is_no_secret_and_a_masked_state_never_counts(cli):
+    job = cli.job("""emit '{"event":"checkpoint","step":1,"state":{"eos":"'$2'"}}'""")
+    assert cli.launch(*job, "--eos-token", "<|endoftext|>").json["checkpoint_step"] == 1
+    assert cli.launch(*job, "--token", "hunter2hunter2", run="b").json["checkpoint_step"] is None

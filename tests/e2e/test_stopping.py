@@ -199,3 +199,17 @@ def test_a_detached_run_can_be_followed_and_stopped(cli):
     assert "stopped" in cli.finish(follower).err
     assert cli("logs", "run", "--json").json["stdout"] == "first\nlast\n"
     assert "not running" in cli("stop", "run").err
+
+
+def test_steps_that_start_again_each_epoch_are_no_stall(cli):
+    job = cli.job(
+        "for epoch in 1 2 3 4 5 6; do for n in 1 2 3; do echo step $n; sleep 0.1; done; done"
+    )
+    cli.launch("--set=stall_timeout=1", r"--set=metrics.pattern=step (?P<step>\d+)", *job)
+
+
+def test_a_sealed_launcher_whose_reader_does_not_read_still_heeds_term(cli):
+    launcher = cli.start_launch(*cli.job("seq 1000000"))
+    wait_for((cli.run_dir / "summary.json").exists)
+    assert cli("stop", "run", "--json").json["status"] == "completed"
+    assert launcher.wait() == -signal.SIGTERM

@@ -55,3 +55,21 @@ def test_no_false_alarm_in_a_hundred_checks_under_load(cli):
         finally:
             load.kill()
     assert sum(rounds.values()) == 100
+
+
+def test_a_start_time_and_saved_arguments_are_not_blamed(cli):
+    cli.write(
+        "train.py",
+        """import time, tpu_run
+t0, rate = time.time(), 1.0
+state = tpu_run.restore({"w": 0.0, "out": str(tpu_run.checkpoint_dir)})
+for step in tpu_run.steps():
+    rate *= 0.9
+    state["w"] += rate
+    tpu_run.log(step, loss=state["w"])
+    if tpu_run.should_save(step):
+        tpu_run.save(step, state | {"out": str(tpu_run.checkpoint_dir)})
+""",
+    )
+    result = cli("check", "--json", "--steps", 12, "--", "python3", "train.py", code=1).json
+    assert (result["not_restored"], result["differing"]) == (["rate"], ["w"])

@@ -46,4 +46,10 @@ struct Config {
   [[nodiscard]] bool built_in() const { return !worker.empty(); }
 };
 
+/// Whether a file's name says that it is a program, not something that a job wrote.
+bool is_code(const fs::path& path);
+/// Which of the source's programs a stored config runs: its script or module, else its whole
+/// command.
+std::string entry_point(const Json& config);
+
 }  // namespace tpu_run

@@ -31,6 +31,7 @@ class Secrets {
  private:
   void add(std::string_view value);
   void add_url_credentials(std::string_view text);
+  void find_in_text(std::string_view text);
   void find_in_words(const Strings& words);
   void find_in(const Json& value, const std::string& name, const Strings& listed);
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "tpu_run/dossier/dossier.hpp"
+#include "tpu_run/dossier/manifest.hpp"
 
 namespace tpu_run {
 
@@ -16,6 +16,8 @@ void add_evidence(const Dossier& dossier, const Strings& paths, const std::funct
 std::string sign_dossier(const Dossier& dossier, const fs::path& private_key);
 
 /// Throws Error unless a recovery.json is about this code.
-void require_same_source(const Json& recovery, const Identity& identity);
+void require_same_source(const Json& recovery, const Manifest& source, const Identity& identity,
+                         const Json& config);
+bool covers(const Json& recovery, const Identity& identity, const Json& config);
 
 }  // namespace tpu_run

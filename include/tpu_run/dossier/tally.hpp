@@ -20,19 +20,16 @@ struct Tally {
   std::optional<std::int64_t> device_count;
   std::optional<std::int64_t> process_count;
   std::int64_t sharded_devices = 0;
-  std::optional<std::int64_t> restored_step;
-  bool ready = false;
   std::optional<double> compile_warmup_s;
 
   /// Of progress events.
-  std::optional<std::int64_t> first_step;
   std::optional<std::int64_t> highest_step;
   std::int64_t rising_steps = 0;
   bool own_progress = false;
   /// The highest step in any event.
   std::optional<std::int64_t> reached_step;
-  /// Some event with a step came from the worker itself.
-  bool own_steps = false;
+  /// The highest step that the worker itself reported.
+  std::optional<std::int64_t> own_step;
 
   std::optional<double> examples;
   std::optional<double> update_s;

@@ -37,6 +37,8 @@ class Console {
   void warn(std::string message);
   /// One live line on a terminal; a plain line now and then in a pipe.
   void show(const Progress& progress);
+  /// No more may be added after this.
+  bool drains_within(double seconds);
   /// Waits until all has been shown.
   void finish();
 
@@ -60,6 +62,7 @@ class Console {
   std::deque<Item> items_;
   int warnings_ = 0;
   bool closing_ = false;
+  bool drained_ = false;
   std::thread thread_;
 
   std::optional<double> shown_at_;

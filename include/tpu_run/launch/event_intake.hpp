@@ -26,7 +26,7 @@ class EventIntake {
 
   void take_bytes(std::string_view bytes);
   void take_reading(const metrics::Reading& reading);
-  void scan_layout(const LayoutWatcher::Signs& signs);
+  void scan_layout(LayoutWatcher::Signs signs);
   /// Writes the events, then hands their checkpoints on. `last_event_at` is the Unix time of the
   /// worker's latest write of an event, as far as all those before it have been taken.
   void flush(double last_event_at);
@@ -49,6 +49,7 @@ class EventIntake {
   std::string repaired_;
   std::optional<LayoutWatcher> layout_;
   bool reports_own_saves_ = false;
+  LayoutWatcher::Found last_save_{-1};
   std::deque<std::pair<std::int64_t, std::string>> inline_saves_;
   std::vector<ReportedSave> file_saves_;
 };

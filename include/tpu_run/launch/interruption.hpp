@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "tpu_run/dossier/checkpoint.hpp"
 #include "tpu_run/dossier/event.hpp"
 #include "tpu_run/os/lockstep.hpp"
 
@@ -21,19 +22,25 @@ class Interrupter {
  public:
   enum class Action : std::uint8_t { carry_on, stop, kill, kill_and_drop_event };
 
-  Interrupter(Interruption kind, std::optional<std::int64_t> restored_step,
-              std::optional<std::int64_t> target)
-      : kind_(kind), saved_step_(restored_step.value_or(0)), target_(target) {}
+  /// `restored` is null on a fresh run.
+  Interrupter(Interruption kind, const Checkpoint* restored, std::optional<std::int64_t> target)
+      : kind_(kind),
+        saved_step_(restored != nullptr ? restored->step : 0),
+        saved_path_(restored != nullptr ? restored->path : ""),
+        target_(target) {}
 
   Action on_event(const Event& event);
   Action on_touch(const Lockstep::Touch& touch);
 
  private:
   Action while_stopping(const Event& event);
+  [[nodiscard]] bool may_be_a_save(const fs::path& path) const;
+  [[nodiscard]] bool is_early(const Event& event) const;
   Action stop();
 
   Interruption kind_;
   std::int64_t saved_step_;
+  fs::path saved_path_;
   std::optional<std::int64_t> target_;
   bool reports_progress_ = false;
   bool stopping_ = false;

@@ -18,8 +18,7 @@ class Supervisor {
   /// `opened` is when the attempt opened, on the monotonic clock. Creates the logs.
   Supervisor(const Plan& plan, KeptProgram program, Json environment, SignalInbox& signals,
              double opened);
-  /// Waits until the job's output has been shown.
-  ~Supervisor() { console_.finish(); }
+  ~Supervisor() { finish_showing(); }
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
 
@@ -35,6 +34,8 @@ class Supervisor {
   };
   /// Returns once every process is gone, and every checkpoint and log is safe.
   Result run();
+  /// Waits until the job's output has been shown.
+  void finish_showing();
 
  private:
   void watch();
@@ -83,7 +84,7 @@ class Supervisor {
   bool write_failed_ = false;
   double last_output_at_;
   std::optional<double> last_step_at_;
-  std::int64_t steps_at_last_look_ = 0;
+  std::optional<std::int64_t> last_step_;
   double next_scan_at_ = 0;
   double healthy_until_ = 0;
   std::deque<std::pair<double, std::int64_t>> recent_steps_;

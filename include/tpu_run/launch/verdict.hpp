@@ -11,6 +11,9 @@ namespace tpu_run {
 
 // How an attempt is judged. All of these are pure functions of what was recorded.
 
+constexpr const char* kHowToRestore =
+    R"(call tpu_run.restore, load the path in TPU_RUN_RESUME_FROM, or pass it with "checkpoints": {"resume_args": ["--resume", "{resume_from}"]})";
+
 struct Verdict {
   Status status = Status::completed;
   std::string cause;

@@ -18,8 +18,8 @@ class Lockstep {
   Lockstep(pid_t group, const std::vector<int>& pipes, fs::path folder);
 
   struct Touch {
-    enum class Kind : std::uint8_t { created, written, finished };
-    Kind kind;
+    /// Closed or renamed into place, not created or written.
+    bool finished;
     fs::path path;  ///< Relative to the folder.
   };
 
@@ -36,16 +36,6 @@ class Lockstep {
   fs::path folder_;
   Fd watcher_;
   std::map<int, fs::path> watched_;
-};
-
-/// Tells whether any process has read from, or mapped, one of some files.
-class ReadWatch {
- public:
-  explicit ReadWatch(const std::vector<fs::path>& files);
-  [[nodiscard]] bool any_was_read() const;
-
- private:
-  Fd watcher_;
 };
 
 }  // namespace tpu_run

@@ -27,7 +27,6 @@ class ProcessTree {
   [[nodiscard]] std::optional<int> start_error() const { return start_error_; }
   [[nodiscard]] std::optional<int> returncode() const { return returncode_; }
   [[nodiscard]] bool all_gone() const { return !socket_; }
-  [[nodiscard]] bool keeper_lost() const { return keeper_lost_; }
 
  private:
   void sweep_without_keeper();
@@ -37,7 +36,6 @@ class ProcessTree {
   std::optional<pid_t> leader_;
   std::optional<int> start_error_;
   std::optional<int> returncode_;
-  bool keeper_lost_ = false;
 };
 
 }  // namespace tpu_run

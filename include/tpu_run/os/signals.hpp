@@ -17,6 +17,8 @@ class SignalInbox {
 
   [[nodiscard]] int fd() const { return fd_.get(); }
   std::optional<int> take();
+  /// While set, INT and TERM end the process, as they do by default.
+  static void set_fatal(bool fatal);
 
  private:
   Fd fd_;

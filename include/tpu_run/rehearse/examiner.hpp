@@ -25,6 +25,8 @@ class Examiner {
                           CheckResult& result);
   Scenario examine_outcome(Scenario scenario, const Lane& lane, const Traces& traces,
                            std::size_t leg, CheckResult& result);
+  Scenario explain(Scenario scenario, const AttemptTrace& resumed, const Traces& lane,
+                   const Divergence& divergence);
   Divergence compare(const AttemptTrace& attempt, const Traces& lane, CheckResult& result);
   [[nodiscard]] bool started_over(const AttemptTrace& resumed) const;
 

@@ -79,6 +79,8 @@ ReportedSave inspect_save(const fs::path& root, std::int64_t step, const Strings
     Strings relative;
     for (const auto& path : paths) relative.push_back(relative_to_folder(folder, path));
     save.checkpoint.path = relative.front();
+    save.checkpoint.copied = std::any_of(relative.begin(), relative.end(),
+                                         [&](const auto& path) { return !holds_step(path, step); });
     listing = list_checkpoint_files(folder, relative);
   } catch (const fs::filesystem_error& error) {
     throw UnusableSave(as_error(error).what());
@@ -91,8 +93,6 @@ ReportedSave inspect_save(const fs::path& root, std::int64_t step, const Strings
     if (valid_utf8(name) != name) throw UnusableSave(fmt::format("the name {} is not UTF-8", name));
     save.stamps[name] = stamp_of(folder / name).value_or(FileStamp{});
   }
-  const auto numbers = NumberedName(save.checkpoint.path).numbers;
-  save.checkpoint.copied = std::find(numbers.begin(), numbers.end(), step) == numbers.end();
   return save;
 }
 

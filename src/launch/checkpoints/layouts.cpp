@@ -22,7 +22,12 @@ void list_into(std::map<std::int64_t, Strings>& found, const std::string& layout
   std::error_code gone;
   for (const auto& name : list_names(folder / relative)) {
     const auto type = fs::symlink_status(folder / relative / name, gone).type();
-    const auto step = step_in_name(layout, name);
+    auto step = step_in_name(layout, name);
+    // Orbax allows any prefix, but "run_2027" is as likely to be the folder above the checkpoints.
+    if (!step && layout == "orbax" && !is_temporary_name(name) &&
+        stamp_of(folder / relative / name / "_CHECKPOINT_METADATA")) {
+      step = parse_integer(name.substr(name.rfind('_') + 1));
+    }
     if (step && (type == fs::file_type::directory ||
                  (type == fs::file_type::regular && layout == "numbered"))) {
       found[*step].push_back(relative / name);
@@ -75,7 +80,9 @@ LayoutWatcher::LayoutWatcher(std::string layout, fs::path folder, int offset,
 
 std::vector<LayoutWatcher::Found> LayoutWatcher::newly_finished(const Signs& signs) {
   std::vector<Found> found;
-  const auto candidates = list_layout(layout_, folder_);
+  auto candidates = list_layout(layout_, folder_);
+  // A number past the target is no step. A script may count one too many, or from zero.
+  if (signs.target) candidates.erase(candidates.upper_bound(*signs.target + 1), candidates.end());
   for (const auto& [number, paths] : candidates) {
     const auto step = number + offset_;
     if (step < known_ || (step == known_ && paths.size() <= known_paths_.size())) continue;

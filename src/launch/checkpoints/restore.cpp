@@ -8,6 +8,7 @@
 #include "tpu_run/launch/checkpoints/names.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
+#include "tpu_run/os/log.hpp"
 
 namespace tpu_run {
 namespace {
@@ -25,7 +26,10 @@ std::string why_untrusted(const fs::path& root, const RunRecord& run,
 }
 
 /// With no manifest to go by, the event that carried the state tells whether the record was edited.
-bool contradicts_events(const fs::path& root, const Checkpoint& checkpoint) {
+bool contradicts_events(const fs::path& root, const RunRecord& run, const Checkpoint& checkpoint) {
+  const auto as_restored =
+      Json::parse(read_file_if_readable(root / history_prefix(run.attempt - 1) / kCheckpointFile),
+                  nullptr, false);
   std::string last_report;
   bool confirmed = false;
   read_event_log(root / kEventsFile, [&](const Event& event) {
@@ -33,7 +37,9 @@ bool contradicts_events(const fs::path& root, const Checkpoint& checkpoint) {
     last_report = event.text;
     confirmed = confirmed || member(event.json(), "state") == checkpoint.state;
   });
-  return !last_report.empty() && !confirmed;
+  if (!last_report.empty()) return !confirmed;
+  return checkpoint.step == run.resume_step && member(as_restored, "step") == checkpoint.step &&
+         run.mismatches.empty() && as_restored != Json::parse(checkpoint.serialize());
 }
 
 /// A framework that keeps one checkpoint deletes ours while we hash its successor.
@@ -70,9 +76,11 @@ Strings newer_than(const fs::path& folder, const Checkpoint& restored) {
   fs::path parent;
   for (const auto& part : fs::path(restored.path)) {
     const NumberedName own(part.string());
-    const auto step_at = std::find(own.numbers.begin(), own.numbers.end(), restored.step);
+    // In "rank0/step-4" only the 4 moves on; in "epoch-3.pt", which holds no step, the 3 does.
+    const bool is_only_part = restored.copied && part == restored.path;
     const auto index =
-        step_at == own.numbers.end() ? 0 : static_cast<std::size_t>(step_at - own.numbers.begin());
+        index_of_step(own, is_only_part ? std::nullopt : std::optional(restored.step))
+            .value_or(own.numbers.size());
     for (const auto& name : list_names(folder / parent)) {
       const NumberedName other(name);
       const bool higher = index < std::min(own.numbers.size(), other.numbers.size()) &&
@@ -86,8 +94,14 @@ Strings newer_than(const fs::path& folder, const Checkpoint& restored) {
 }
 
 Strings unfinished_paths(const fs::path& folder, const std::optional<Checkpoint>& restored,
-                         const std::string& layout) {
-  if (!restored) return list_names(folder);
+                         const std::string& layout, bool reports_saves) {
+  if (!restored) {
+    // A script that neither reports its saves nor has a layout keeps track of them by itself.
+    auto names = list_names(folder);
+    if (layout.empty() && !reports_saves)
+      std::erase_if(names, [](const auto& name) { return !is_temporary_name(name); });
+    return names;
+  }
   if (restored->is_inline()) return {};
   auto paths = newer_than(folder, *restored);
   bool past_restored = false;
@@ -100,9 +114,10 @@ Strings unfinished_paths(const fs::path& folder, const std::optional<Checkpoint>
 
 bool live_path_is_intact(const fs::path& root, Checkpoint restored) {
   restored.copied = false;
+  const auto live = list_checkpoint_files(root / kCheckpointsFolder, {restored.path}).files;
   return damaged_files(root, restored).empty() &&
-         list_checkpoint_files(root / kCheckpointsFolder, {restored.path}).files.size() ==
-             restored.files.size();
+         std::all_of(live.begin(), live.end(),
+                     [&](const auto& name) { return restored.files.contains(name); });
 }
 
 }  // namespace
@@ -124,7 +139,7 @@ RestorePoint find_restore_point(const fs::path& root, const RunRecord& run,
       const bool edited =
           contains(mismatches, record + " (changed)") ||
           contains(mismatches, record + " (added)") ||
-          (crashed && checkpoint.is_inline() && contradicts_events(root, checkpoint));
+          (crashed && checkpoint.is_inline() && contradicts_events(root, run, checkpoint));
       why = edited ? "it was edited after it was committed" : why_untrusted(root, run, checkpoint);
       if (why.empty()) return {std::move(checkpoint), record, std::move(point.rejected)};
       why = fmt::format("the checkpoint of step {} is damaged: {}", checkpoint.step, why);
@@ -150,13 +165,18 @@ void roll_back_to(const fs::path& root, std::int64_t attempt, const RestorePoint
     const auto live = fs::path(kCheckpointsFolder) / path;
     if (torn_files == TornFiles::leave && fs::is_regular_file(root / live)) return false;
     set_aside(live);
+    log_info(fmt::format("{} is unfinished or newer than the resume's checkpoint; it is now in {}/",
+                         live.string(), kSetAsideFolder));
     return true;
   };
   const auto& restored = point.checkpoint;
   for (const auto& rejected : point.rejected) set_aside(rejected.record);
   if (restored && point.record != kCheckpointFile)
     write_atomically(root, kCheckpointFile, restored->serialize());
-  for (const auto& path : unfinished_paths(root / kCheckpointsFolder, restored, layout))
+  const bool reports_saves =
+      !restored && read_recent_events(root / history_prefix(attempt) / kEventsFile).own_step;
+  for (const auto& path :
+       unfinished_paths(root / kCheckpointsFolder, restored, layout, reports_saves))
     set_aside_unfinished(path);
   // A script may read back the path that it wrote, not the copy that it is given.
   if (restored && restored->copied && !live_path_is_intact(root, *restored) &&

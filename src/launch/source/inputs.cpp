@@ -1,5 +1,7 @@
 #include "tpu_run/launch/source/inputs.hpp"
 
+#include <set>
+
 #include "tpu_run/dossier/manifest.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/error.hpp"
@@ -8,6 +10,20 @@
 namespace tpu_run {
 namespace {
 
+/// Follows links: data sets are often links into a cache.
+void add_files(Strings& files, const fs::path& input, const fs::path& inner,
+               std::set<fs::path>& seen) {
+  if (!seen.insert(fs::canonical(input / inner)).second) return;
+  const auto listing = list_tree(input / inner);
+  for (const auto& name : listing.files) files.push_back(inner / name);
+  std::error_code dangling;
+  for (const auto& name : listing.others) {
+    if (fs::is_regular_file(input / inner / name, dangling)) files.push_back(inner / name);
+    if (fs::is_directory(input / inner / name, dangling))
+      add_files(files, input, inner / name, seen);
+  }
+}
+
 InputDigest hash_input(const fs::path& input, const InputDigest& earlier) {
   if (!fs::exists(input)) {
     throw Error(fmt::format("the input {} does not exist", input.string()),
@@ -15,10 +31,12 @@ InputDigest hash_input(const fs::path& input, const InputDigest& earlier) {
   }
   const bool is_folder = fs::is_directory(input);
   const auto folder = is_folder ? input : input.parent_path();
-  auto listing = is_folder ? list_tree(input) : Listing{{input.filename()}};
-  // Data sets are often links into a cache.
-  for (const auto& other : listing.others) {
-    if (fs::is_regular_file(folder / other)) listing.files.push_back(other);
+  Listing listing;
+  if (is_folder) {
+    std::set<fs::path> seen;
+    add_files(listing.files, input, "", seen);
+  } else {
+    listing.files = {input.filename()};
   }
   Sha256 stamps;
   bool just_written = false;

@@ -54,10 +54,7 @@ class Filter {
     if (folder.empty()) return false;
     if (const auto known = folders_.find(folder); known != folders_.end()) return known->second;
     return folders_[folder] = skips_folder(folder.parent_path()) ||
-                              left_out_.contains(folder / "") || is_dossier(folder) ||
-                              stamp_of(folder / "pyvenv.cfg") || stamp_of(folder / "conda-meta") ||
-                              matches_any(folder.filename(), {".git", ".ssh", ".aws", ".gnupg",
-                                                              "__pycache__", "node_modules"});
+                              left_out_.contains(folder / "") || is_tool_folder(folder);
   }
 
   bool skips_file(const fs::path& path) {
@@ -150,6 +147,10 @@ Paths file_arguments(const Strings& command) {
 
 Paths default_source(const Config& config, Filter& filter) {
   auto paths = list_git_files();
+  // A job may append to these, and that must not stand in the way of its own retry.
+  std::erase_if(paths, [](const fs::path& path) {
+    return matches_any(path.filename(), {"*.log", "*.out", "*.err"});
+  });
   for (const auto& argument : file_arguments(config.command)) {
     if (paths.contains(argument) || filter.skips_file(argument) ||
         (!paths.empty() && !is_code(argument) && is_in_git()))
@@ -162,9 +163,21 @@ Paths default_source(const Config& config, Filter& filter) {
 
 }  // namespace
 
-bool is_code(const fs::path& path) {
-  return contains(Strings{".py", ".sh", ".ipynb", ".pyx", ".c", ".cc", ".cpp", ".cu", ".h", ".hpp"},
-                  path.extension().string());
+bool is_tool_folder(const fs::path& folder) {
+  return is_dossier(folder) || stamp_of(folder / "pyvenv.cfg") || stamp_of(folder / "conda-meta") ||
+         matches_any(folder.filename(),
+                     {".git", ".ssh", ".aws", ".gnupg", "__pycache__", "node_modules"});
+}
+
+Strings code_outside_working_folder(const Config& config) {
+  Strings outside;
+  std::error_code unusable;
+  std::copy_if(config.command.begin(), config.command.end(), std::back_inserter(outside),
+               [&](const auto& word) {
+                 return is_code(word) && !inside_working_folder(word) &&
+                        fs::is_regular_file(word, unusable);
+               });
+  return outside;
 }
 
 Strings select_source(const Config& config, const std::vector<fs::path>& left_out) {

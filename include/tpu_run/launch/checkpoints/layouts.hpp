@@ -29,6 +29,7 @@ class LayoutWatcher {
     double alive_until = 0;
     bool ended = false;
     bool exited_cleanly = false;
+    std::optional<std::int64_t> target;
   };
   struct Found {
     std::int64_t step;
