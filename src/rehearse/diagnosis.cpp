@@ -38,6 +38,13 @@ bool is_weight(const std::string& name) {
   return RE2::PartialMatch(name, kWeight) && !RE2::PartialMatch(name, kAboutWeights);
 }
 
+/// What a loop keeps for its own reports is seldom saved, and seldom what training depends on.
+bool is_bookkeeping(const std::string& variable) {
+  static const RE2 kName(
+      R"((?i)best\w*|\w*loss(es)?|\w*history|metrics?|logs?|acc(s|uracy)?|\w*bar|\w*_time|t\d)");
+  return RE2::FullMatch(variable, kName);
+}
+
 /// The states that bear on one difference.
 struct States {
   Snapshot saved;     ///< What the resume started from.
@@ -215,7 +222,9 @@ class Diagnostician {
           is.contains(variable) ||
           (is.lower_bound(variable + '.') != is.end() &&
            is.lower_bound(variable + '.')->first.starts_with(variable + '.'));
-      if (!exists_before_loop || same_leaf(was, began, name) || !was.contains(name)) continue;
+      if (!exists_before_loop || is_bookkeeping(variable) || same_leaf(was, began, name) ||
+          !was.contains(name))
+        continue;
       (same_leaf(is, began, name) || !is.contains(name) ? reset : changed).push_back(name);
     }
     if (reset.empty()) return blame(changed, was, "most likely ");

@@ -61,11 +61,12 @@ def test_a_start_time_and_saved_arguments_are_not_blamed(cli):
     cli.write(
         "train.py",
         """import time, tpu_run
-t0, rate = time.time(), 1.0
+t0, rate, losses = time.time(), 1.0, []
 state = tpu_run.restore({"w": 0.0, "out": str(tpu_run.checkpoint_dir)})
 for step in tpu_run.steps():
     rate *= 0.9
     state["w"] += rate
+    losses.append(state["w"])
     tpu_run.log(step, loss=state["w"])
     if tpu_run.should_save(step):
         tpu_run.save(step, state | {"out": str(tpu_run.checkpoint_dir)})
