@@ -1,5 +1,6 @@
 #include "tpu_run/os/signals.hpp"
 
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -56,6 +57,8 @@ void restore_default_signals() {
   sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
+
+void die_with_parent() { ::prctl(PR_SET_PDEATHSIG, SIGKILL); }
 
 std::string signal_name(int signal) {
   const char* name = ::sigabbrev_np(signal);

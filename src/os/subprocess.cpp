@@ -1,7 +1,8 @@
 #include "tpu_run/os/subprocess.hpp"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,6 +17,7 @@
 #include <boost/process/v2/process.hpp>
 
 #include "tpu_run/os/clock.hpp"
+#include "tpu_run/os/error.hpp"
 #include "tpu_run/os/pipe.hpp"
 #include "tpu_run/os/processes.hpp"
 #include "tpu_run/os/signals.hpp"
@@ -31,15 +33,22 @@ struct ChildSetup {
   int err;
   const fs::path& folder;
   std::vector<char*> environment;
+  /// Given only to a PipedProcess.
+  int in = -1;
 
   template <class Launcher>
   boost::system::error_code on_exec_setup(Launcher& launcher,
                                           const bp::filesystem::path& /*program*/,
                                           const char* const*& /*arguments*/) const {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     restore_default_signals();
+    if (in < 0) {
+      die_with_parent();
+    } else {
+      for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP})
+        ::signal(signal, SIG_IGN);
+    }
     launcher.env = environment.data();
-    ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    ::dup2(in >= 0 ? in : ::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     ::dup2(out, STDOUT_FILENO);
     ::dup2(err, STDERR_FILENO);
     if (folder.empty() || ::chdir(folder.c_str()) == 0) return {};
@@ -102,6 +111,54 @@ CommandResult run_command(const Command& command) {
   } catch (const boost::system::system_error& error) {
     result.err = fmt::format("cannot run {}: {}", name, error.code().message());
   }
+  return result;
+}
+
+PipedProcess::PipedProcess(const Strings& arguments)
+    : errors_(::memfd_create("stderr", MFD_CLOEXEC)) {
+  const auto variables = own_variables();
+  const auto& name = arguments.front();
+  const auto program = find_program(name, variables);
+  if (!program) throw Error(fmt::format("{} was not found", name), "install it, or add it to PATH");
+  // Not Pipe: a user may have only so many roomy ones, and a slice takes two for each host.
+  std::array<int, 2> in{-1, -1}, out{-1, -1};
+  const bool made = ::pipe2(in.data(), O_CLOEXEC) == 0 && ::pipe2(out.data(), O_CLOEXEC) == 0;
+  const Fd its_input(in[0]), its_output(out[1]);
+  input_ = Fd(in[1]);
+  output_ = Fd(out[0]);
+  if (!made || !errors_) throw os_error("start", name);
+  for (const int fd : {input(), output()}) ::fcntl(fd, F_SETFL, O_NONBLOCK);
+  // The library's own pipe must not leak into a child that another thread starts meanwhile.
+  static std::mutex starting;
+  const std::lock_guard lock(starting);
+  try {
+    boost::asio::io_context context;
+    auto assignments = as_assignments(variables);
+    bp::process child(context, program->string(), Strings(arguments.begin() + 1, arguments.end()),
+                      ChildSetup{out[1], errors_.get(), {}, c_strings(assignments), in[0]});
+    pid_ = child.id();
+    child.detach();
+  } catch (const boost::system::system_error& error) {
+    throw os_error("start", name, error.code().value());
+  }
+}
+
+CommandResult PipedProcess::finish(double patience_s) {
+  constexpr off_t kErrorBytesKept = 16 << 10;
+  CommandResult result;
+  if (pid_ == 0) return result;
+  input_.close();
+  output_.close();
+  int status = 0;
+  if (wait_until([&] { return ::waitpid(pid_, &status, WNOHANG) != 0; }, patience_s)) {
+    result.returncode = returncode_from(status);
+  } else {
+    ::kill(pid_, SIGKILL);
+    ::waitpid(pid_, nullptr, 0);
+  }
+  pid_ = 0;
+  const auto from = std::max<off_t>(::lseek(errors_.get(), 0, SEEK_END) - kErrorBytesKept, 0);
+  read_range(errors_.get(), from, kToEnd, [&](std::string_view chunk) { result.err += chunk; });
   return result;
 }
 

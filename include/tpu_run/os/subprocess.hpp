@@ -30,4 +30,27 @@ struct CommandResult {
 /// From any thread. The program reads no input, and dies if this process does.
 CommandResult run_command(const Command& command);
 
+/// A helper program to talk to. It is deaf to the terminal's signals, which are ours to act on,
+/// and is expected to end when its input does.
+class PipedProcess {
+ public:
+  /// From any thread. Throws Error if it cannot start.
+  explicit PipedProcess(const Strings& arguments);
+  PipedProcess(const PipedProcess&) = delete;
+  PipedProcess& operator=(const PipedProcess&) = delete;
+  ~PipedProcess() { finish(0); }
+
+  // Neither blocks.
+  [[nodiscard]] int input() const { return input_.get(); }
+  [[nodiscard]] int output() const { return output_.get(); }
+  /// Ends its input, and kills it after `patience_s`. The result has the end of its stderr.
+  CommandResult finish(double patience_s);
+
+ private:
+  Fd input_;
+  Fd output_;
+  Fd errors_;
+  pid_t pid_ = 0;
+};
+
 }  // namespace tpu_run
