@@ -1,6 +1,7 @@
 #include "tpu_run/dossier/claims.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "tpu_run/dossier/evidence.hpp"
 #include "tpu_run/dossier/facts.hpp"
@@ -33,6 +34,9 @@ Claim integrity(const Facts& facts) {
     return proven(
         fmt::format("{} files match the manifest, and the summary follows from the events",
                     facts.audit.manifest.size()));
+  if (facts.away)
+    return pending("the run is on another host, or not all of it is back",
+                   "tpu-run logs -f " + facts.quoted_root);
   if (facts.run.schema_version == 0)
     return pending("another launcher wrote this folder, with no manifest",
                    "tpu-run launch --platform cpu");
@@ -158,7 +162,27 @@ Claim tpu(const Facts& facts) {
                   json_text(member(*std::find_if(listed.begin(), listed.end(), is_tpu), "model"))));
 }
 
+Claim distributed_over_hosts(const Facts& facts, const Slice& slice) {
+  const auto count = std::ssize(slice.hosts);
+  std::set<std::string> machines;
+  for (const auto& host : slice.hosts) machines.insert(host.machine);
+  if (slice.rehearsed || std::ssize(machines) < count)
+    return pending("the hosts were processes of one machine",
+                   replay(facts, "--ssh HOST --ssh HOST"));
+  const auto joined = [&](const Tally& tally) { return tally.process_count >= count; };
+  if (std::all_of(facts.host_tallies.begin(), facts.host_tallies.end(), joined))
+    return proven(fmt::format("each of {} hosts reported one job of {} processes", count,
+                              facts.tally.process_count.value_or(0)));
+  return pending(
+      fmt::format("it ran on {} hosts, but not all reported that they were one job", count),
+      replay(facts, "--ssh HOST --ssh HOST -- A_JOB_THAT_JOINS_ITS_HOSTS"));
+}
+
 Claim distributed(const Facts& facts) {
+  if (facts.slice) return distributed_over_hosts(facts, *facts.slice);
+  // One host of a slice, seen alone, cannot tell whether the others were real.
+  if (facts.environment.contains("host_index"))
+    return pending("this is one host of a slice", "tpu-run verify " + facts.quoted_root + "/../..");
   if (facts.tally.sharded_devices > 1 && facts.tally.device_count != 1)
     return proven(
         fmt::format("the job reported state sharded over {} devices", facts.tally.sharded_devices));

@@ -26,7 +26,7 @@ Strings describe_environment_differences(const Json& before, const Json& after) 
   // A job that ended too soon for its Python to be seen has not lost its packages.
   const bool both_saw_python = before.contains("packages") && after.contains("packages");
   const auto comparable = [&](Json environment) {
-    for (const auto* key : {"schema_version", "devices_held", "git", "python_executable"})
+    for (const auto* key : {"schema_version", "devices_held", "git", "python_executable", "slice"})
       environment.erase(key);
     if (!both_saw_python) environment.erase("packages");
     if (!both_saw_python) environment.erase("python");

@@ -37,15 +37,17 @@ RunRecord Dossier::stored_run() const {
 
 RunRecord Dossier::observed_run() const {
   auto run = stored_run();
-  if (run.status != Status::running || lock_state().held) return run;
+  if (run.status != Status::running || is_away() || lock_state().held) return run;
   // It may have ended, or been resumed, between our two looks.
   auto again = stored_run();
-  if (again.status == Status::running && again.attempt == run.attempt) {
-    again.status = Status::crashed;
-    again.cause = "crashed";
-    again.reason = "the launcher ended without recording a result";
-  }
+  if (again.status == Status::running && again.attempt == run.attempt) mark_crashed(again);
   return again;
+}
+
+void mark_crashed(RunRecord& run) {
+  run.status = Status::crashed;
+  run.cause = "crashed";
+  run.reason = "the launcher ended without recording a result";
 }
 
 bool Dossier::half_archived(const RunRecord& run) const {

@@ -16,7 +16,7 @@ namespace {
 Lock lock_sealed(const Dossier& dossier) {
   const auto run = dossier.observed_run();
   const bool sealed = run.schema_version > 0 && dossier.stored_run().status != Status::running &&
-                      !dossier.half_archived(run);
+                      !dossier.half_archived(run) && !dossier.is_away();
   auto lock = sealed ? Lock::acquire(dossier.root() / kLockFile) : std::nullopt;
   if (lock) return std::move(*lock);
   throw Error(fmt::format("{} is not sealed: it is running, has crashed or has no manifest",

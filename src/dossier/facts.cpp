@@ -86,6 +86,21 @@ EventLogContents read_events(const fs::path& folder) {
   }
 }
 
+void check_hosts(Facts& facts, const fs::path& root) {
+  facts.slice = slice_in(facts.environment);
+  for (std::size_t index = 0; facts.slice && index < facts.slice->hosts.size(); ++index) {
+    const auto folder = host_folder(root, index);
+    const auto run = read_record(facts, folder / kRunFile);
+    const auto attempt = facts.slice->hosts[index].attempt;
+    facts.host_tallies.push_back(
+        read_events(member(run, "attempt") == attempt ? folder : folder / history_prefix(attempt))
+            .tally);
+    // The slice's own manifest must not launder what a host has on record.
+    for (const auto& mismatch : member(run, "mismatches"))
+      facts.faults.push_back(fmt::format("on record for host {}, {}", index, json_text(mismatch)));
+  }
+}
+
 }  // namespace
 
 Facts gather_facts(const fs::path& root) {
@@ -94,7 +109,8 @@ Facts gather_facts(const fs::path& root) {
     const Dossier dossier(root);
     facts.run = dossier.observed_run();
     const bool has_manifest = fs::exists(root / kManifestFile);
-    facts.sealed = (facts.run.schema_version > 0 || has_manifest) &&
+    facts.away = dossier.is_away();
+    facts.sealed = !facts.away && (facts.run.schema_version > 0 || has_manifest) &&
                    dossier.stored_run().status != Status::running &&
                    !dossier.half_archived(facts.run);
   } catch (const Error& error) {
@@ -114,6 +130,7 @@ Facts gather_facts(const fs::path& root) {
   facts.environment = read_record(facts, last_job / kEnvironmentFile);
   facts.recovery = read_record(facts, root / kRecoveryFile);
   check_checkpoint(facts, root);
+  check_hosts(facts, root);
   return facts;
 }
 

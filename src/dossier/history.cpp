@@ -12,7 +12,7 @@ namespace tpu_run {
 namespace {
 
 constexpr std::array kMovedFiles{kSignatureFile, kSummaryFile, kEventsFile, kBadEventsFile,
-                                 kTornEventFile, kStdoutFile,  kStderrFile};
+                                 kTornEventFile, kStdoutFile,  kStderrFile, kSetupFile};
 constexpr std::array kCopiedFiles{kRunFile,        kConfigFile, kEnvironmentFile,
                                   kCheckpointFile, kWorkerFile, kRecoveryFile};
 
@@ -59,6 +59,16 @@ void seal_crashed_attempt(const Dossier& dossier, RunRecord& run) {
   auto known = inherit_digests(root, run.attempt - 1, run.opened_at);
   remember_committed_files(root, known);
   seal_attempt(root, run, events.tally, std::move(known));
+}
+
+void seal_if_crashed(const fs::path& root) {
+  if (!fs::exists(root / kRunFile) || Dossier(root).stored_run().status != Status::running) return;
+  const auto lock = Lock::acquire(root / kLockFile);
+  const Dossier dossier(root);
+  auto run = dossier.stored_run();
+  if (!lock || run.status != Status::running) return;
+  mark_crashed(run);
+  seal_crashed_attempt(dossier, run);
 }
 
 void archive_attempt(const Dossier& dossier, const RunRecord& run, SourceFate source) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/os/confined_folder.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/sha256.hpp"
 
@@ -26,11 +27,6 @@ std::string unescaped(std::string_view path) {
     plain += escape && c == 'n' ? '\n' : escape && c == 'r' ? '\r' : c;
   }
   return plain;
-}
-
-bool is_plain_relative(const std::string& path) {
-  const auto framed = fmt::format("/{}/", path);
-  return !contains(framed, "//") && !contains(framed, "/./") && !contains(framed, "/../");
 }
 
 }  // namespace
@@ -81,7 +77,7 @@ Manifest entries_below(const Manifest& manifest, const std::string& folder) {
 Listing list_sealed(const fs::path& root) {
   auto listing = list_tree(root);
   std::erase_if(listing.files, [&](const std::string& path) {
-    return path == kManifestFile || path == kSignatureFile ||
+    return path == kManifestFile || path == kSignatureFile || path == kAwayFile ||
            (path == kLockFile && fs::is_empty(root / path));
   });
   return listing;

@@ -23,6 +23,8 @@ constexpr std::size_t kReserveBytes = 256U << 10U;
 constexpr std::size_t kReserveBytesPerFile = 256;
 constexpr std::size_t kMostMismatchesNamed = 100;
 
+}  // namespace
+
 RunRecord first_record(const Plan& plan) {
   RunRecord run{.schema_version = kSchemaVersion,
                 .run_id = plan.run_id,
@@ -36,7 +38,6 @@ RunRecord first_record(const Plan& plan) {
   return run;
 }
 
-/// Moves the last attempt into history, and carries its lasting notes into `run`.
 void close_previous(const Plan& plan, const Resumption& resumption, RunRecord& run) {
   const Dossier dossier(plan.root);
   auto previous = resumption.previous;
@@ -60,7 +61,6 @@ void close_previous(const Plan& plan, const Resumption& resumption, RunRecord& r
     run.allowed_changes.push_back(fmt::format("attempt {}: {}", run.attempt, change));
 }
 
-/// The digests of the records that will not change again.
 KnownDigests write_records(const Plan& plan, const RunRecord& run, const Json& environment) {
   KnownDigests known;
   AtomicFiles files(plan.root);
@@ -75,6 +75,7 @@ KnownDigests write_records(const Plan& plan, const RunRecord& run, const Json& e
   files.add(kEnvironmentFile, pretty_json(environment));
   if (plan.config.worker == "jax") add(kWorkerFile, embedded_files().at(kWorkerFile));
   if (!plan.recovery.is_null()) add(kRecoveryFile, pretty_json(plan.recovery));
+  if (plan.assignment && plan.assignment->setup_log) add(kSetupFile, *plan.assignment->setup_log);
   if (plan.resumption) {
     files.barrier();
     files.add(kRunFile, pretty_json(run));
@@ -82,6 +83,8 @@ KnownDigests write_records(const Plan& plan, const RunRecord& run, const Json& e
   files.commit();
   return known;
 }
+
+namespace {
 
 /// Otherwise these would show only on the day that a resume is needed.
 void warn_of_idle_settings(const Plan& plan, const RunRecord& run, const Tally& tally) {
@@ -130,7 +133,7 @@ class Attempt {
     run_.opened_at = unix_time_s();
     known_ = write_records(plan_, run_, environment_);
     if (resumption) {
-      roll_back(*resumption);
+      if (!plan_.follows_leader()) roll_back(*resumption);
       known_.merge(inherit_digests(plan_.root, run_.attempt - 1, run_.opened_at));
     } else {
       freeze();

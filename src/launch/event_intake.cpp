@@ -73,7 +73,8 @@ void EventIntake::record(const Event& event, const Strings& paths) {
   if (was_finite && writer_.tally().first_non_finite_step) {
     console_.warn(fmt::format("the loss is not finite at step {}", event.step.value_or(0)));
   }
-  if (event.kind == Event::Kind::checkpoint) note_checkpoint(event, paths);
+  if (event.kind == Event::Kind::checkpoint && !plan_.follows_leader())
+    note_checkpoint(event, paths);
   listener_.recorded(event);
 }
 

@@ -50,6 +50,13 @@ Json describe_environment(const Plan& plan, const Variables& worker_variables) {
                       {"git", plan.git},
                       {"variables", variables},
                       {"devices_held", Json::array()}});
+  if (plan.assignment) {
+    // A coordinator's port is new each time, which is no change of environment.
+    for (const auto& [name, value] : plan.assignment->variables)
+      environment["variables"].erase(name);
+    if (plan.assignment->slice_step)
+      environment["host_index"] = variable(worker_variables, "TPU_RUN_HOST_INDEX");
+  }
   return plan.secrets.mask_json(environment);
 }
 

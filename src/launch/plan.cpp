@@ -41,7 +41,9 @@ Plan plan_for(Config config, const LaunchRequest& request) {
   Secrets secrets(config, variables);
   Plan plan{.config = std::move(config),
             .secrets = std::move(secrets),
-            .interruption = request.interruption};
+            .interruption = request.interruption,
+            .not_ours = request.not_ours,
+            .assignment = request.assignment};
   try {
     if (plan.reads_metrics())
       plan.counting = metrics::Reader(plan.metrics_options(), {}).counting();
@@ -58,10 +60,12 @@ std::string hash_worker(Plan& plan, const LaunchRequest& request, const Manifest
     return sha256(config.worker == "jax" ? embedded_files().at(kWorkerFile)
                                          : kNativeWorkerRevision);
   // The config is in config.json; in the source, a new timeout would count as new code.
-  auto paths = select_source(
-      config, {plan.root, kDefaultConfigFile, request.sources.file.value_or(kDefaultConfigFile)});
+  auto paths = plan.assignment
+                   ? plan.assignment->source
+                   : select_source(config, {plan.root, kDefaultConfigFile,
+                                            request.sources.file.value_or(kDefaultConfigFile)});
   // What the job has left in its working folder since is not a change to its source.
-  if (frozen != nullptr && !config.source) {
+  if (frozen != nullptr && !config.source && !plan.assignment) {
     std::erase_if(
         paths, [&](const std::string& path) { return !frozen->contains(path) && !is_code(path); });
   }
@@ -71,7 +75,7 @@ std::string hash_worker(Plan& plan, const LaunchRequest& request, const Manifest
 
 void identify(Plan& plan, const LaunchRequest& request, const Manifest* frozen = nullptr,
               const InputDigests& earlier = {}) {
-  require_runnable(plan.config);
+  if (!request.runs_elsewhere) require_runnable(plan.config);
   Manifest checked;
   if (const auto& path = request.recovery) {
     plan.recovery = read_json_object(fs::is_directory(*path) ? *path / kRecoveryFile : *path);
@@ -82,7 +86,7 @@ void identify(Plan& plan, const LaunchRequest& request, const Manifest* frozen =
   auto git = std::async(is_in_git() ? std::launch::async : std::launch::deferred, describe_git);
   auto inputs = code_outside_working_folder(plan.config);
   inputs.insert(inputs.end(), plan.config.inputs.begin(), plan.config.inputs.end());
-  plan.inputs = hash_inputs(inputs, earlier);
+  plan.inputs = request.runs_elsewhere ? earlier : hash_inputs(inputs, earlier);
   auto data = Json::object();
   for (const auto& [name, digest] : plan.inputs)
     if (contains(plan.config.inputs, name)) data[name] = digest.sha256;
@@ -91,7 +95,7 @@ void identify(Plan& plan, const LaunchRequest& request, const Manifest* frozen =
                    sha256(canonical_json({{"command", member(stored, "command")},
                                           {"params", member(stored, "params")}})),
                    sha256(canonical_json(data))};
-  plan.git = git.get();
+  plan.git = plan.assignment ? plan.assignment->git : git.get();
   if (request.recovery) require_same_source(plan.recovery, plan.source, plan.identity, stored);
 }
 
@@ -99,8 +103,8 @@ Plan plan_fresh(const LaunchRequest& request) {
   auto plan = plan_for(Config(request.sources.fresh_settings()), request);
   plan.root_is_generated = !request.run_dir;
   plan.root = request.run_dir.value_or(generated_root(plan.secrets.mask(plan.config.name)));
-  plan.run_id = random_hex(6);
-  if (request.run_dir) require_unused(plan.root);
+  plan.run_id = plan.assignment ? plan.assignment->run_id : random_hex(6);
+  if (request.run_dir) require_unused(plan.root, plan.not_ours);
   std::optional<Manifest> frozen;
   if (request.like)
     frozen = frozen_source(Dossier(*request.like), Dossier(*request.like).stored_run(), {});
@@ -112,7 +116,10 @@ void continue_run(Plan& plan, const Dossier& dossier, const RunRecord& previous,
                   const LaunchRequest& request, StartOver start_over) {
   plan.root = dossier.root();
   plan.run_id = previous.run_id;
-  const auto audit = audit_for_resume(dossier, previous);
+  auto audit = audit_for_resume(dossier, previous);
+  std::erase_if(audit.mismatches, [&](const std::string& mismatch) {
+    return contains(plan.not_ours, mismatch.substr(0, mismatch.find('/')));
+  });
   plan.resumption = find_resumption(dossier, previous, audit, plan, start_over);
   const auto frozen = frozen_source(dossier, previous, audit);
   identify(plan, request, &frozen, previous.inputs);
@@ -120,23 +127,14 @@ void continue_run(Plan& plan, const Dossier& dossier, const RunRecord& previous,
       require_allowed_changes(dossier, previous, frozen, plan, request.allow_change);
 }
 
-Dossier newest_run() {
-  const auto runs = list_runs();
-  if (runs.empty())
-    throw Error("there is no run under runs/ to resume",
-                "name one with --run-dir, or start one without --resume");
-  log_info(fmt::format("the newest run is {}", runs.back().root().string()));
-  return runs.back();
-}
-
 Plan plan_resume(const LaunchRequest& request) {
   const auto dossier = request.run_dir ? Dossier(*request.run_dir) : newest_run();
-  if (dossier.lock_state().held) refuse_busy(dossier.root());
+  if (dossier.lock_state().held || dossier.is_away()) refuse_busy(dossier.root());
   const auto previous = dossier.observed_run();
   require_resumable(dossier, previous);
   const auto saved = dossier.attempt_file(previous, kConfigFile);
   Settings settings;
-  settings.add_file(saved);
+  if (!request.sources.flags_are_complete) settings.add_file(saved);
   request.sources.apply(settings);
   restore_masked(settings, own_variables());
   if (!request.sources.file &&
@@ -187,20 +185,21 @@ Plan plan_launch(const LaunchRequest& request) {
 Plan plan_retry(const Plan& last, const LaunchRequest& request) {
   const Dossier dossier(last.root);
   auto plan = plan_for(last.config, request);
-  continue_run(plan, dossier, dossier.stored_run(), {.sources = request.sources},
+  continue_run(plan, dossier, dossier.stored_run(),
+               {.sources = request.sources, .runs_elsewhere = request.runs_elsewhere},
                StartOver::if_nothing_was_saved);
   return plan;
 }
 
-void require_unused(const fs::path& root) {
+void require_unused(const fs::path& root, const Strings& not_ours) {
   if (root.empty()) throw Error("--run-dir is empty", "name a folder, or leave the flag out");
   if (!fs::exists(root)) return;
   if (!fs::is_directory(root))
     throw Error(fmt::format("{} is not a folder", root.string()), "choose another --run-dir");
   // A launch that was killed before its first record leaves only these.
-  const auto in_use = [](const fs::directory_entry& entry) {
+  const auto in_use = [&](const fs::directory_entry& entry) {
     const std::string name = entry.path().filename();
-    return name != kLockFile && !is_draft(name);
+    return name != kLockFile && !is_draft(name) && !contains(not_ours, name);
   };
   if (std::none_of(fs::directory_iterator(root), fs::directory_iterator(), in_use)) return;
   if (!fs::exists(root / kRunFile)) {
@@ -210,6 +209,15 @@ void require_unused(const fs::path& root) {
   if (probe_lock(root / kLockFile).held) refuse_busy(root);
   throw Error(fmt::format("{} already holds a run, which will not be overwritten", root.string()),
               "add --resume to continue it, or choose another --run-dir");
+}
+
+Dossier newest_run() {
+  const auto runs = list_runs();
+  if (runs.empty())
+    throw Error("there is no run under runs/ to resume",
+                "name one with --run-dir, or start one without --resume");
+  log_info(fmt::format("the newest run is {}", runs.back().root().string()));
+  return runs.back();
 }
 
 void refuse_busy(const fs::path& root) {

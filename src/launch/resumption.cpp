@@ -63,6 +63,20 @@ Strings input_changes(const RunRecord& previous, const Plan& plan, InputKind kin
   return describe_differences(digests(previous.inputs), digests(plan.inputs));
 }
 
+/// One host of a slice goes on from the step that all of them have.
+Resumption resume_in_slice(const Dossier& dossier, const RunRecord& previous, const Audit& audit,
+                           const Plan& plan, std::int64_t step) {
+  const auto point = plan.follows_leader() ? RestorePoint{plan.assignment->leader->restored}
+                                           : find_restore_point(dossier.root(), previous,
+                                                                audit.mismatches, "", 0, step);
+  if ((point.checkpoint ? point.checkpoint->step : 0) != step)
+    refuse_without_checkpoint(dossier, fmt::format("its part of step {} is damaged", step));
+  return {.previous = previous,
+          .point = point,
+          .mismatches = audit.mismatches,
+          .nothing_to_run = plan.config.steps && step >= plan.config.steps};
+}
+
 }  // namespace
 
 void require_resumable(const Dossier& dossier, const RunRecord& previous) {
@@ -93,6 +107,8 @@ Audit audit_for_resume(const Dossier& dossier, const RunRecord& previous) {
 
 Resumption find_resumption(const Dossier& dossier, const RunRecord& previous, const Audit& audit,
                            const Plan& plan, StartOver start_over) {
+  if (plan.assignment && plan.assignment->slice_step)
+    return resume_in_slice(dossier, previous, audit, plan, *plan.assignment->slice_step);
   Resumption resumption{previous,
                         find_restore_point(dossier.root(), previous, audit.mismatches,
                                            plan.config.layout, plan.counting.checkpoint_offset),

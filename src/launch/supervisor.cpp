@@ -17,6 +17,7 @@ constexpr std::size_t kBusyBytes = 16U << 10U;
 constexpr double kTickS = 0.25;
 // The job's stop can arrive just after our release.
 constexpr double kReleaseAgainS = 0.002;
+constexpr double kSlicePatienceS = 60;
 constexpr std::size_t kRateSamples = 120;
 
 /// A job that ignores its checkpoint and starts over can still end in the right state.
@@ -130,6 +131,10 @@ void Supervisor::watch() {
     enforce_limits();
     tree_->update();
     stopper_->advance();
+    if (const auto& stop = result_.ending.stop;
+        plan_.assignment && (stop || tree_->returncode().value_or(0) != 0)) {
+      plan_.assignment->on_trouble(!stop || stop->status == Status::failed);
+    }
   }
   if (stopper_->gave_up())
     console_.warn(
@@ -176,6 +181,10 @@ void Supervisor::take_signals() {
       console_.note(
           "a run cannot be suspended: Ctrl-C saves and stops it, and --detach runs one in the "
           "background");
+    } else if (plan_.assignment && plan_.assignment->must_end_at_once()) {
+      result_.signal = signal;
+      if (!tree_->returncode()) stop(slice_failed());
+      stopper_->kill();
     } else if (signal == SIGINT && result_.signal == SIGINT) {
       stopper_->kill();
     } else {
@@ -294,6 +303,13 @@ void Supervisor::on_recorded(const Event& event) {
 void Supervisor::act(Interrupter::Action action) {
   if (action == Interrupter::Action::carry_on) return;
   const auto verdict = interrupted(plan_.interruption.value_or(Interruption::none));
+  const auto& assignment = plan_.assignment;
+  if (assignment && assignment->slice_step && action != Interrupter::Action::stop &&
+      !result_.ending.stop) {
+    // The job stands still until the other hosts are as far, or its end would be theirs too soon.
+    assignment->on_trouble(true);
+    wait_until(assignment->must_end_at_once, kSlicePatienceS);
+  }
   action == Interrupter::Action::stop ? stop(verdict) : kill(verdict);
 }
 

@@ -180,6 +180,10 @@ Verdict stopped_by(int signal) {
   return {Status::stopped, "signal", fmt::format("stopped by {}", signal_name(signal)), ""};
 }
 
+Verdict slice_failed() {
+  return {Status::stopped, "slice_failed", "ended because another host of the slice failed", ""};
+}
+
 Verdict unwritable(const Error& error) {
   return failed("write_failed", error.what(), error.hint());
 }

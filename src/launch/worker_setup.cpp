@@ -131,7 +131,10 @@ void require_runnable(const Config& config) {
 KeptProgram set_up_worker(const Plan& plan, const fs::path& scratch) {
   const auto& config = plan.config;
   const auto root = fs::weakly_canonical(fs::absolute(plan.root));
-  const auto values = placeholders_for(config, root, plan.run_id, plan.restored());
+  auto values =
+      placeholders_for(config, plan.follows_leader() ? plan.assignment->leader->root : root,
+                       plan.run_id, plan.restored());
+  values["output_dir"] = root / kOutputsFolder;
   KeptProgram program{.arguments = command_for(config, values, root, plan.restored() != nullptr),
                       .variables = job_variables(config, values),
                       .scratch = scratch,
@@ -158,6 +161,11 @@ KeptProgram set_up_worker(const Plan& plan, const fs::path& scratch) {
     variables["TPU_RUN_PARAMS"] = params;
   variables["TPU_RUN_HOST_INDEX"] = "0";
   variables["TPU_RUN_HOST_COUNT"] = "1";
+  if (plan.assignment) {
+    for (const auto& [name, value] : plan.assignment->variables) {
+      if (!config.env.contains(name)) variables[name] = value;
+    }
+  }
   if (plan.interruption) {
     variables["TPU_RUN_CHECKING"] = "1";
     // A rehearsal must not show up in anyone's tracker.

@@ -33,6 +33,7 @@ class Dossier {
   [[nodiscard]] RunRecord observed_run() const;
   [[nodiscard]] LockState lock_state() const { return probe_lock(root_ / kLockFile); }
 
+  [[nodiscard]] bool is_away() const { return fs::exists(root_ / kAwayFile); }
   /// A resume was cut short while it moved the last attempt into history/.
   [[nodiscard]] bool half_archived(const RunRecord& run) const;
   /// Where one of the last attempt's files is, even then.
@@ -41,6 +42,9 @@ class Dossier {
  private:
   fs::path root_;
 };
+
+/// For an attempt that says `running`, and whose launcher is gone.
+void mark_crashed(RunRecord& run);
 
 bool is_dossier(const fs::path& folder);
 /// The runs under runs/, the one opened last at the end.

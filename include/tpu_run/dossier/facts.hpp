@@ -6,6 +6,7 @@
 #include "tpu_run/dossier/audit.hpp"
 #include "tpu_run/dossier/checkpoint.hpp"
 #include "tpu_run/dossier/event_log.hpp"
+#include "tpu_run/dossier/slice.hpp"
 
 namespace tpu_run {
 
@@ -15,6 +16,8 @@ struct Facts {
   RunRecord run;
   /// An attempt has ended, and no resume has begun to move it.
   bool sealed = false;
+  /// It is on other hosts, or not all of it is back.
+  bool away = false;
   Audit audit;
   /// Records that cannot be read, or that contradict each other.
   Strings faults;
@@ -25,6 +28,9 @@ struct Facts {
   std::optional<Checkpoint> checkpoint;
   std::string checkpoint_fault;
   Json recovery;
+  std::optional<Slice> slice;
+  /// What each host of the slice reported.
+  std::vector<Tally> host_tallies;
 };
 
 /// Throws Error only for a folder that is no dossier, or is a sound one of a later format.

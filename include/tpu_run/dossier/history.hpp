@@ -10,6 +10,9 @@ namespace tpu_run {
 /// Seals an attempt whose launcher died, as `crashed`. A torn last event is set aside.
 void seal_crashed_attempt(const Dossier& dossier, RunRecord& run);
 
+/// Takes the lock itself. Does nothing unless run.json says `running` and no launcher is left.
+void seal_if_crashed(const fs::path& root);
+
 enum class SourceFate : std::uint8_t { stays, moves_to_history };
 
 /// Puts a sealed attempt's files into history/. run.json, config.json, environment.json and

@@ -22,12 +22,16 @@ constexpr const char* kRecoveryFile = "recovery.json";
 constexpr const char* kManifestFile = "SHA256SUMS";
 constexpr const char* kSignatureFile = "SHA256SUMS.sig";
 constexpr const char* kLockFile = ".lock";
+constexpr const char* kSetupFile = "setup.log";
+/// There only while the run is on other hosts, or not all of its evidence is back.
+constexpr const char* kAwayFile = ".away";
 
 constexpr const char* kSourceFolder = "source";
 constexpr const char* kCheckpointsFolder = "checkpoints";
 constexpr const char* kCommitsFolder = "commits";
 constexpr const char* kOutputsFolder = "outputs";
 constexpr const char* kHistoryFolder = "history";
+constexpr const char* kHostsFolder = "hosts";
 constexpr const char* kSetAsideFolder = "set-aside";
 
 }  // namespace tpu_run

@@ -11,4 +11,8 @@ namespace tpu_run {
 Outcome launch(Plan plan, const LaunchRequest& request,
                const std::function<void(const Plan&)>& opened);
 
+/// Says that there will be a retry, and plans it; or says why there is none.
+std::optional<Plan> plan_next(const Plan& last, const LaunchRequest& request,
+                              const Outcome& outcome, std::int64_t retry);
+
 }  // namespace tpu_run

@@ -7,6 +7,7 @@
 #include "tpu_run/config/config.hpp"
 #include "tpu_run/config/secrets.hpp"
 #include "tpu_run/dossier/manifest.hpp"
+#include "tpu_run/launch/assignment.hpp"
 #include "tpu_run/launch/checkpoints/restore.hpp"
 #include "tpu_run/launch/interruption.hpp"
 #include "tpu_run/launch/metrics/reader.hpp"
@@ -39,6 +40,11 @@ struct LaunchRequest {
   std::optional<fs::path> like;
   /// Set in a rehearsal.
   std::optional<Interruption> interruption;
+  /// The job's program and inputs are on another host, which will look at them itself.
+  bool runs_elsewhere = false;
+  /// Names at the top of the run's folder that someone else looks after.
+  Strings not_ours;
+  std::optional<Assignment> assignment;
 };
 
 /// What a resume starts from.
@@ -70,9 +76,12 @@ struct Plan {
   metrics::Counting counting;
   std::optional<Interruption> interruption;
   std::optional<Resumption> resumption;
+  Strings not_ours;
+  std::optional<Assignment> assignment;
 
   [[nodiscard]] const Checkpoint* restored() const;
   [[nodiscard]] std::int64_t resume_step() const;
+  [[nodiscard]] bool follows_leader() const { return assignment && assignment->leader; }
   [[nodiscard]] bool reads_metrics() const {
     return !config.metrics_preset.empty() || !config.metrics_pattern.empty();
   }
@@ -85,7 +94,9 @@ Plan plan_launch(const LaunchRequest& request);
 Plan plan_retry(const Plan& last, const LaunchRequest& request);
 
 /// Throws Error unless a new run may use the folder.
-void require_unused(const fs::path& root);
+void require_unused(const fs::path& root, const Strings& not_ours = {});
+/// Throws Error if there is none under runs/.
+Dossier newest_run();
 [[noreturn]] void refuse_busy(const fs::path& root);
 
 }  // namespace tpu_run

@@ -124,7 +124,7 @@ bool live_path_is_intact(const fs::path& root, Checkpoint restored) {
 
 RestorePoint find_restore_point(const fs::path& root, const RunRecord& run,
                                 const Strings& mismatches, const std::string& layout,
-                                int layout_offset) {
+                                int layout_offset, std::optional<std::int64_t> slice_step) {
   RestorePoint point;
   const bool crashed = run.status == Status::crashed;
   std::optional<std::int64_t> pruned_step;
@@ -132,6 +132,11 @@ RestorePoint find_restore_point(const fs::path& root, const RunRecord& run,
     std::string why;
     try {
       auto checkpoint = read_checkpoint(root / record);
+      if (slice_step && checkpoint.step > slice_step) {
+        point.rejected.push_back(
+            {record, fmt::format("not every host saved step {}", checkpoint.step)});
+        continue;
+      }
       if (point.rejected.empty() && !checkpoint.is_inline() &&
           !fs::exists(root / checkpoint.files_folder() / checkpoint.path)) {
         pruned_step = checkpoint.step;

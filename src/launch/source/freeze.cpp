@@ -18,13 +18,6 @@ std::size_t threads_for(std::size_t files) {
   return std::min(core_count(), files / kFilesPerThread + 1);
 }
 
-void read_masked(const fs::path& path, const Secrets& secrets, const ChunkSink& sink) {
-  StreamMask mask(secrets);
-  read_range(open_regular_file(path).get(), 0, kToEnd,
-             [&](std::string_view chunk) { sink(mask.feed(chunk)); });
-  sink(mask.finish());
-}
-
 void require_small(const Strings& paths) {
   std::vector<std::pair<std::uint64_t, std::string>> sizes;
   std::uint64_t total = 0;
@@ -43,6 +36,13 @@ void require_small(const Strings& paths) {
 }
 
 }  // namespace
+
+void read_masked(const fs::path& path, const Secrets& secrets, const ChunkSink& sink) {
+  StreamMask mask(secrets);
+  read_range(open_regular_file(path).get(), 0, kToEnd,
+             [&](std::string_view chunk) { sink(mask.feed(chunk)); });
+  sink(mask.finish());
+}
 
 Manifest hash_source(const Strings& paths, const Secrets& secrets) {
   require_small(paths);

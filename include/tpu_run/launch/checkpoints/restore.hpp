@@ -23,7 +23,7 @@ struct RestorePoint {
 /// Reads the checkpoint's every byte, and changes none. `mismatches` are this dossier's audit's.
 RestorePoint find_restore_point(const fs::path& root, const RunRecord& run,
                                 const Strings& mismatches, const std::string& layout,
-                                int layout_offset);
+                                int layout_offset, std::optional<std::int64_t> slice_step = {});
 
 enum class TornFiles : std::uint8_t {
   set_aside,

@@ -5,8 +5,9 @@
 
 namespace tpu_run {
 
-// Both read each file with its secrets masked.
+// All of these read a file with its secrets masked.
 
+void read_masked(const fs::path& path, const Secrets& secrets, const ChunkSink& sink);
 /// Refuses more than 50 MB.
 Manifest hash_source(const Strings& paths, const Secrets& secrets);
 /// Replaces `root`/source. The copies are not synced.

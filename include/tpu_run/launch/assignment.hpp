@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "tpu_run/dossier/checkpoint.hpp"
+#include "tpu_run/os/environment.hpp"
+
+namespace tpu_run {
+
+/// What a launcher is told when its job was planned by another tpu-run: it runs on an SSH host, or
+/// as one host of a slice.
+struct Assignment {
+  std::string run_id;
+  /// The sender has chosen these, and knows their checkout.
+  Strings source;
+  Json git;
+  std::optional<std::string> setup_log;
+  /// For the job: its place in a slice.
+  Variables variables;
+  /// In a slice: the step that every host has saved, or 0.
+  std::optional<std::int64_t> slice_step;
+
+  /// Where all hosts share one checkpoint folder, the first commits for all, and the others follow.
+  struct Leader {
+    fs::path root;
+    std::optional<Checkpoint> restored;
+  };
+  std::optional<Leader> leader;
+
+  /// Told as soon as the job has failed or is being stopped, and again after that.
+  std::function<void(bool failed)> on_trouble;
+  /// Asked on a signal. With another host gone, a job that waits for it cannot save.
+  std::function<bool()> must_end_at_once;
+};
+
+}  // namespace tpu_run

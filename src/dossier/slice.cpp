@@ -1,0 +1,42 @@
+#include "tpu_run/dossier/slice.hpp"
+
+#include "tpu_run/dossier/names.hpp"
+
+namespace tpu_run {
+
+void to_json(Json& json, const Slice& slice) {
+  json = {{"rehearsed", slice.rehearsed}, {"shared_folder", slice.shared_folder}};
+  for (const auto& host : slice.hosts)
+    json["hosts"].push_back(
+        {{"name", host.name}, {"machine", host.machine}, {"attempt", host.attempt}});
+}
+
+std::optional<Slice> slice_in(const Json& environment) {
+  const auto& record = member(environment, "slice");
+  const auto& hosts = member(record, "hosts");
+  if (!hosts.is_array() || hosts.empty()) return std::nullopt;
+  Slice slice{.rehearsed = member(record, "rehearsed") != false,
+              .shared_folder = member(record, "shared_folder") == true};
+  for (const auto& host : hosts) {
+    slice.hosts.push_back({json_text(member(host, "name")), json_text(member(host, "machine")),
+                           parse_integer(json_text(member(host, "attempt"))).value_or(0)});
+  }
+  return slice;
+}
+
+std::optional<Slice> read_slice(const fs::path& root) {
+  if (!fs::is_directory(root / kHostsFolder)) return std::nullopt;
+  return slice_in(read_json_object_if_any(root / kEnvironmentFile));
+}
+
+fs::path host_folder(const fs::path& root, std::size_t index) {
+  return root / kHostsFolder / std::to_string(index);
+}
+
+std::string part_name(std::size_t index) { return fmt::format("host-{}.json", index); }
+
+Checkpoint read_part(const fs::path& root, const Checkpoint& whole, std::size_t index) {
+  return read_checkpoint(root / whole.files_folder() / whole.path / part_name(index));
+}
+
+}  // namespace tpu_run
