@@ -33,10 +33,12 @@ int run(const Arguments& arguments) {
   const std::optional<fs::path> junit = arguments.get("--junit");
   if (junit && (fs::is_directory(*junit) || !junit->has_filename()))
     throw Error("--junit names a folder", "name a file, such as check.xml");
+  auto placement = placement_of(arguments);
+  placement.lasting = false;
   CheckReport report;
   try {
     report = check({config_sources(arguments), arguments.get("--run-dir"),
-                    arguments.get("--attach"), tolerance_of(arguments)});
+                    arguments.get("--attach"), tolerance_of(arguments), placement});
   } catch (const Stopped& stopped) {
     log_info("the check was stopped");
     if (arguments.json()) print_json({{"passed", false}, {"error", "the check was stopped"}});
@@ -62,10 +64,10 @@ int run(const Arguments& arguments) {
 Command check_command() {
   return {"check",
           "Interrupt a job, resume it, and compare with an uninterrupted run",
-          tolerance_options(job_options(
+          tolerance_options(job_options(placement_options(
               {{"--run-dir", "FOLDER", "keep the rehearsal there, as a dossier"},
                {"--attach", "RUN", "check that run's job, and add the result to its dossier"},
-               {"--junit", "FILE", "write a report that CI systems read"}})),
+               {"--junit", "FILE", "write a report that CI systems read"}}))),
           {"tpu-run check", "tpu-run check --steps 12 --junit check.xml -- python3 train.py",
            "tpu-run check --attach runs/first"},
           run,

@@ -1,4 +1,3 @@
-#include "tpu_run/launch/launch.hpp"
 #include "tpu_run/cli/output.hpp"
 #include "tpu_run/cli/shared_options.hpp"
 #include "tpu_run/launch/worker_setup.hpp"
@@ -9,16 +8,27 @@
 namespace tpu_run::cli {
 namespace {
 
-int print_plan(const Plan& plan, bool as_json) {
+Strings host_names(const Placement& placement) {
+  Strings names(placement.local_hosts, "this machine");
+  for (const auto& host : placement.hosts) names.push_back(host.name());
+  return names;
+}
+
+int print_plan(const Plan& plan, const Placement& placement, bool as_json) {
   Strings source;
   for (const auto& [path, digest] : plan.source) source.push_back(path);
-  const auto command = plan.secrets.mask_json(set_up_worker(plan, "/").arguments).get<Strings>();
+  // A host fills in its own paths, and finds its own programs.
+  const auto command = plan.secrets
+                           .mask_json(placement.hosts.empty() ? set_up_worker(plan, "/").arguments
+                                                              : plan.config.command)
+                           .get<Strings>();
   if (as_json) {
     print_json({{"dry_run", true},
                 {"run_dir", plan.root.string()},
                 {"config", plan.secrets.mask_config(plan.config)},
                 {"command", command},
                 {"source", source},
+                {"hosts", host_names(placement)},
                 {"resume_step", plan.resume_step()}});
     return kExitYes;
   }
@@ -27,6 +37,7 @@ int print_plan(const Plan& plan, bool as_json) {
       {{"folder", plan.root},
        {"command", shell_join(command)},
        {"platform", config.platform},
+       {"hosts", placement.size() == 0 ? "this machine" : list_briefly(host_names(placement))},
        {"steps", fmt::format("from {} to {}", plan.resume_step(),
                              config.steps ? std::to_string(*config.steps) : "the job's own end")},
        {"timeout", config.timeout ? human_duration(*config.timeout) : "none"},
@@ -37,9 +48,12 @@ int print_plan(const Plan& plan, bool as_json) {
   return kExitYes;
 }
 
-void announce(const Plan& plan) {
-  const auto what = fmt::format("{} on {}, in {}", plan.secrets.mask(plan.config.name),
-                                plan.config.platform, plan.root.string());
+void announce(const Plan& plan, const Placement& placement) {
+  const auto where = placement.local_hosts > 0 ? fmt::format(" as {} hosts", placement.local_hosts)
+                     : placement.hosts.empty() ? ""
+                                               : " at " + list_briefly(host_names(placement));
+  const auto what = fmt::format("{} on {}{}, in {}", plan.secrets.mask(plan.config.name),
+                                plan.config.platform, where, plan.root.string());
   log_info(plan.restored() != nullptr
                ? fmt::format("resuming from step {}: {}", plan.resume_step(), what)
                : "running " + what);
@@ -84,22 +98,50 @@ void say_what_next(const Outcome& outcome) {
   log_error({fmt::format("{}: {}", to_string(run.status), run.reason), hint});
 }
 
+/// A run that is away may be going on, or have ended unseen. Only its hosts can tell.
+void require_home(const fs::path& root) {
+  try {
+    if (!is_away(root) || fetch_remote(root, {.shows_output = false}).run.status != Status::running)
+      return;
+  } catch (const StillAway& away) {
+    if (away.signal) throw;
+    throw Error(fmt::format("{} may still be running; {}", root.string(), away.what()),
+                fmt::format("try again once the host answers; if it is gone for good: tpu-run stop "
+                            "--host-is-gone {}",
+                            shell_quote(root.string())));
+  }
+  refuse_busy(root);
+}
+
+/// A resume goes back to where the run last was, unless it is told otherwise.
+Placement choose_placement(const Arguments& arguments, LaunchRequest& request) {
+  const bool is_chosen = arguments.has("--ssh") || arguments.has("--hosts");
+  if (is_chosen && arguments.has("--here"))
+    throw Error("--here excludes --ssh and --hosts", "leave one of them out");
+  auto placement = placement_of(arguments);
+  if (request.resume && !request.run_dir) request.run_dir = newest_run().root();
+  if (request.run_dir && !arguments.has("--dry-run")) require_home(*request.run_dir);
+  if (!request.resume || is_chosen || arguments.has("--here")) return placement;
+  return last_placement(Dossier(*request.run_dir).root());
+}
+
 int run(const Arguments& arguments) {
-  const LaunchRequest request{
+  LaunchRequest request{
       .sources = config_sources(arguments),
       .run_dir = arguments.get("--run-dir"),
       .resume = arguments.has("--resume"),
       .allow_change = arguments.choices("--allow-change", {"source", "params", "inputs"}),
       .recovery = arguments.get("--recovery")};
   const bool as_json = arguments.json() || !stdout_is_terminal();
-  auto plan = plan_launch(request);
-  if (arguments.has("--dry-run")) return print_plan(plan, as_json);
+  const auto placement = choose_placement(arguments, request);
+  if (arguments.has("--dry-run"))
+    return print_plan(plan_remote(request, placement), placement, as_json);
   std::optional<Detachment> detachment;
   if (arguments.has("--detach")) {
     if (const auto code = detachment.emplace().foreground_exit_code()) return *code;
   }
-  const auto outcome = launch(std::move(plan), request, [&](const Plan& opened) {
-    announce(opened);
+  const auto on_opened = [&](const Plan& opened) {
+    announce(opened, placement);
     if (!detachment) return;
     as_json ? print_json({{"status", Status::running}, {"run_dir", opened.root.string()}})
             : print_line(opened.root.string());
@@ -107,7 +149,8 @@ int run(const Arguments& arguments) {
         fmt::format("detached; next: tpu-run logs -f {0}, tpu-run status {0} or tpu-run stop {0}",
                     shell_quote(opened.root.string())));
     detachment->release();
-  });
+  };
+  const auto outcome = launch_anywhere(request, placement, {.opened = on_opened});
   auto summary = outcome.summary;
   summary.update({{"run_dir", outcome.root.string()}, {"reason", outcome.run.reason}});
   as_json ? print_json(summary) : print_summary(outcome);
@@ -119,21 +162,22 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command launch_command() {
-  return {
-      "launch",
-      "Run one job, and write its dossier",
-      job_options({{"--run-dir", "FOLDER", "the dossier; a new one under runs/ by default"},
-                   {"--resume", "", "continue that run, or the newest under runs/"},
-                   {"--allow-change", "source,params,inputs",
-                    "resume even though these have changed", true},
-                   {"--recovery", "FILE", "carry the recovery.json from a check of this source"},
-                   {"--detach", "", "run in the background, and outlive the terminal"},
-                   {"--dry-run", "", "show what would run, and change nothing"}}),
-      {"tpu-run launch --platform cpu",
-       "tpu-run launch --platform tpu --timeout 2h -- python3 train.py",
-       "tpu-run launch --resume --steps 16"},
-      run,
-      "the job's command; without one, a built-in job runs"};
+  return {"launch",
+          "Run one job, and write its dossier",
+          job_options(placement_options(
+              {{"--run-dir", "FOLDER", "the dossier; a new one under runs/ by default"},
+               {"--resume", "", "continue that run, or the newest under runs/"},
+               {"--allow-change", "source,params,inputs", "resume even though these have changed",
+                true},
+               {"--recovery", "FILE", "carry the recovery.json from a check of this source"},
+               {"--detach", "", "run in the background, and outlive the terminal"},
+               {"--dry-run", "", "show what would run, and change nothing"},
+               {"--here", "", "resume on this machine a run that was last on an SSH host"}})),
+          {"tpu-run launch --platform cpu",
+           "tpu-run launch --platform tpu --timeout 2h -- python3 train.py",
+           "tpu-run launch --platform tpu --ssh my-tpu-vm", "tpu-run launch --resume --steps 16"},
+          run,
+          "the job's command; without one, a built-in job runs"};
 }
 
 }  // namespace tpu_run::cli

@@ -6,6 +6,9 @@
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/os/signals.hpp"
 #include "tpu_run/os/terminal.hpp"
+#include "tpu_run/remote/remote.hpp"
+#include "tpu_run/remote/serve/serve.hpp"
+#include "tpu_run/remote/wire/messages.hpp"
 #include "tpu_run/workers/native_worker.hpp"
 
 namespace tpu_run::cli {
@@ -14,6 +17,7 @@ namespace {
 int dispatch(const Strings& words) {
   if (words == Strings{kNativeWorkerCommand}) return run_native_worker();
   turn_write_signals_into_errors();
+  if (words == Strings{kServeCommand}) return serve();
   const auto commands = all_commands();
   const auto invocation = parse(commands, words);
   return invocation ? invocation->command->run(invocation->arguments) : kExitYes;
@@ -29,6 +33,9 @@ int report(const std::exception& exception, const Strings& words) {
   } catch (const Error&) {
     return kExitNo;
   }
+  if (const auto* away = dynamic_cast<const StillAway*>(&exception);
+      away != nullptr && away->signal)
+    return kExitSignalBase + *away->signal;
   return dynamic_cast<const LateError*>(&exception) != nullptr ? kExitNo : kExitRefused;
 }
 

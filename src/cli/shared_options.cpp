@@ -25,6 +25,49 @@ ConfigSources config_sources(const Arguments& arguments) {
   return sources;
 }
 
+std::vector<Option> placement_options(std::vector<Option> before) {
+  before.insert(
+      before.end(),
+      {{"--ssh", "DEST", "run on that SSH host; given several times, on all of them as one slice",
+        true},
+       {"--ssh-config", "FILE", "for ssh to read in place of ~/.ssh/config"},
+       {"--ssh-option", "KEY=VALUE", "for ssh, as its -o: Port=2222, ProxyJump=bastion", true},
+       {"--hosts", "N", "rehearse a slice with N processes on this machine"}});
+  return before;
+}
+
+Placement placement_of(const Arguments& arguments) {
+  constexpr double kMostLocalHosts = 256;
+  Strings ssh_arguments;
+  if (const auto file = arguments.get("--ssh-config")) {
+    open_regular_file(*file);
+    ssh_arguments = {"-F", fs::absolute(*file)};
+  }
+  for (const auto& option : arguments.all("--ssh-option"))
+    ssh_arguments.insert(ssh_arguments.end(), {"-o", option});
+  Placement placement;
+  for (const auto& destination : arguments.all("--ssh"))
+    placement.hosts.push_back({std::string(trim(destination)), ssh_arguments});
+  if (placement.hosts.empty() && !ssh_arguments.empty())
+    throw Error("ssh's options are given, but no host", "add --ssh DEST");
+  if (const auto count = arguments.get("--hosts")) {
+    if (!placement.hosts.empty())
+      throw Error("--hosts and --ssh exclude each other",
+                  "for a real slice, give --ssh once for each host");
+    const auto hosts = checked_value({"--hosts",
+                                      Key::Type::integer,
+                                      "a count; hosts are named with --ssh",
+                                      {},
+                                      {},
+                                      1,
+                                      kMostLocalHosts},
+                                     *count)
+                           .get<std::size_t>();
+    placement.local_hosts = hosts > 1 ? hosts : 0;
+  }
+  return placement;
+}
+
 std::vector<Option> tolerance_options(std::vector<Option> before) {
   before.push_back({"--rtol", "X", "floats are equal if |a-b| <= atol + rtol*|b|; 0 by default"});
   before.push_back({"--atol", "X", "0 by default"});

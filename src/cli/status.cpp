@@ -3,6 +3,7 @@
 #include "tpu_run/dossier/standing.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/log.hpp"
+#include "tpu_run/remote/remote.hpp"
 
 namespace tpu_run::cli {
 namespace {
@@ -27,16 +28,37 @@ void print_standings(const Json& standings) {
   print_table(rows);
 }
 
+/// Asks the run's hosts first, if it is away.
+Json current_standing(const Dossier& dossier) {
+  auto news = Json::object();
+  try {
+    if (dossier.is_away() &&
+        fetch_remote(dossier.root(), {.shows_output = false}).run.status == Status::running)
+      news = {{"status", Status::running}, {"reason", ""}};
+  } catch (const StillAway& away) {
+    if (away.signal) throw;
+    news = {{"status", "unknown"}, {"reason", away.what()}};
+  }
+  auto standing = describe_standing(dossier);
+  standing.update(news);
+  return standing;
+}
+
 int show_one(const Dossier& dossier, bool as_json) {
-  const auto standing = describe_standing(dossier);
+  const auto standing = current_standing(dossier);
   if (as_json) {
     print_json(standing);
     return kExitYes;
   }
   print_standings(Json::array({standing}));
   if (!json_text(standing["reason"]).empty()) print_line(json_text(standing["reason"]));
-  if (standing["status"] != "running" && standing["status"] != "completed" &&
-      !member(standing, "checkpoint_step").is_null()) {
+  if (standing["status"] == "unknown") {
+    log_hint(
+        fmt::format("this is as far as it was fetched; if its host is gone for good: tpu-run stop "
+                    "--host-is-gone {}",
+                    dossier.quoted()));
+  } else if (standing["status"] != "running" && standing["status"] != "completed" &&
+             !member(standing, "checkpoint_step").is_null()) {
     log_hint(fmt::format("go on with `tpu-run launch --resume --run-dir {}`", dossier.quoted()));
   }
   return kExitYes;
@@ -47,7 +69,9 @@ int run(const Arguments& arguments) {
   auto standings = Json::array();
   for (const auto& dossier : list_runs()) {
     try {
-      standings.push_back(describe_standing(dossier));
+      standings.push_back(current_standing(dossier));
+    } catch (const StillAway&) {
+      throw;
     } catch (const std::exception& exception) {
       standings.push_back({{"run_dir", dossier.root().string()},
                            {"status", "unreadable"},

@@ -7,12 +7,12 @@
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/log.hpp"
+#include "tpu_run/remote/remote.hpp"
 
 namespace tpu_run::cli {
 namespace {
 
-int run(const Arguments& arguments) {
-  const Dossier dossier(arguments.all("RUN").front());
+void stop_here(const Dossier& dossier) {
   const auto owner = dossier.lock_state().owner;
   if (owner == 0) {
     throw Error(fmt::format("{} is running on another machine, or in another container",
@@ -28,6 +28,20 @@ int run(const Arguments& arguments) {
   } else {
     log_info("it was not running");
   }
+}
+
+int run(const Arguments& arguments) {
+  const Dossier dossier(arguments.all("RUN").front());
+  if (!dossier.is_away()) {
+    stop_here(dossier);
+  } else if (arguments.has("--host-is-gone")) {
+    abandon_remote(dossier.root());
+  } else {
+    log_info("waiting for the job to save and end, and for its evidence");
+    stop_remote(dossier.root(), {.shows_output = false});
+    // Its launcher may be a moment from its end, or from a slice's next retry.
+    if (dossier.lock_state().owner > 0) stop_here(dossier);
+  }
   const auto standing = describe_standing(dossier);
   const auto& saved = member(standing, "checkpoint_step");
   arguments.json() ? print_json(standing)
@@ -40,11 +54,13 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command stop_command() {
-  return {"stop",
-          "Ask a run to save and end, and wait for it",
-          {{"RUN", "FOLDER", "the run", false, true}},
-          {"tpu-run stop runs/first"},
-          run};
+  return {
+      "stop",
+      "Ask a run to save and end, and wait for it",
+      {{"RUN", "FOLDER", "the run", false, true},
+       {"--host-is-gone", "", "give up on its SSH host for good, and keep what has been fetched"}},
+      {"tpu-run stop runs/first"},
+      run};
 }
 
 }  // namespace tpu_run::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tpu_run/dossier/evidence.hpp"
+#include "tpu_run/dossier/slice.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/log.hpp"
@@ -32,9 +33,11 @@ Config rehearsal_config(const CheckRequest& request) {
   }
   // Rehearsing is for before the TPU is rented, so the platform in the file does not count.
   const bool platform_chosen =
-      sources.flags.contains("platform") || overrides.contains("platform") ||
-      std::any_of(sources.assignments.begin(), sources.assignments.end(),
-                  [](const auto& text) { return text.starts_with("platform="); });
+      !request.placement.hosts.empty()
+          ? settings.values().contains("platform")
+          : sources.flags.contains("platform") || overrides.contains("platform") ||
+                std::any_of(sources.assignments.begin(), sources.assignments.end(),
+                            [](const auto& text) { return text.starts_with("platform="); });
   if (!platform_chosen) settings.add({{"platform", "cpu"}});
   if (!platform_chosen && !overrides.contains("min_devices")) settings.add({{"min_devices", 1}});
   settings.add({{"check", nullptr}, {"retries", 0}, {"checkpoints", {{"keep", kKeepAll}}}});
@@ -62,14 +65,22 @@ CheckResult rehearse(const Plan& plan, const CheckRequest& request, const fs::pa
   const auto interrupted = interrupted_lanes(plan.config);
   auto lanes = interrupted;
   lanes.insert(lanes.begin(), reference);
-  run_lanes(lanes, plan.config, request.sources, folder, width);
+  run_lanes(lanes, plan.config, request.sources, request.placement, folder, width);
+  // Each host of a slice has its own state to lose. The first that does speaks for all.
+  const auto slice = read_slice(folder / reference.name);
   CheckResult result;
-  Examiner examiner(plan, folder, reference, request.tolerance);
-  examiner.examine(interrupted, result);
+  std::optional<Examiner> examiner;
+  for (std::size_t host = 0;
+       host < (slice ? slice->saving_hosts() : 1) && result.failure() == nullptr; ++host) {
+    result.scenarios.clear();
+    examiner.emplace(plan, folder, reference, request.tolerance, host).examine(interrupted, result);
+    if (slice && any_reason(result, "state_differs"))
+      result.notes.insert("it shows first on " + slice->hosts[host].name);
+  }
   if (any_reason(result, "state_differs")) {
     const auto repeat = uninterrupted_lane("repeat");
-    run_lanes({repeat}, plan.config, request.sources, folder, 1);
-    result.scenarios.push_back(examiner.examine_repeat(repeat, result));
+    run_lanes({repeat}, plan.config, request.sources, request.placement, folder, 1);
+    result.scenarios.push_back(examiner->examine_repeat(repeat, result));
   }
   if (result.scenarios.back().reason == "not_deterministic") {
     for (auto& scenario : result.scenarios) {
@@ -78,7 +89,8 @@ CheckResult rehearse(const Plan& plan, const CheckRequest& request, const fs::pa
                     .message = "it cannot be judged, since the job is not repeatable"};
     }
   }
-  if (plan.config.built_in() && is_dossier(folder / reference.name))
+  if (plan.config.built_in() && request.placement.size() == 0 &&
+      is_dossier(folder / reference.name))
     try_guard_rails(plan.config, folder, folder / reference.name, result);
   return result;
 }
@@ -86,7 +98,7 @@ CheckResult rehearse(const Plan& plan, const CheckRequest& request, const fs::pa
 CheckResult rehearse_quickly(const Plan& plan, const CheckRequest& request,
                              const fs::path& folder) {
   // Only one process can hold an accelerator.
-  if (plan.config.platform == "cpu" && core_count() > 1) {
+  if (plan.config.platform == "cpu" && core_count() > 1 && request.placement.size() == 0) {
     auto result = rehearse(plan, request, folder, core_count() + 2);
     if (result.failure() == nullptr || plan.config.built_in()) return result;
     // Copies of a job can get in each other's way, over a port or a file, so a failure is confirmed
@@ -96,7 +108,7 @@ CheckResult rehearse_quickly(const Plan& plan, const CheckRequest& request,
   return rehearse(plan, request, folder, 1);
 }
 
-Json recovery_record(const Plan& plan, const CheckResult& result, const Tolerance& tolerance) {
+Json recovery_record(const Plan& plan, const CheckResult& result, const CheckRequest& request) {
   auto record = plan.secrets.mask_json(to_json(result));
   record.update({{"schema_version", kSchemaVersion},
                  {"worker_hash", plan.identity.worker_hash},
@@ -105,9 +117,10 @@ Json recovery_record(const Plan& plan, const CheckResult& result, const Toleranc
                  {"source", plan.source},
                  {"platform", plan.config.platform},
                  {"steps", plan.config.steps},
+                 {"hosts", std::max<std::size_t>(request.placement.size(), 1)},
                  {"config", plan.secrets.mask_config(plan.config)},
-                 {"rtol", tolerance.rtol},
-                 {"atol", tolerance.atol}});
+                 {"rtol", request.tolerance.rtol},
+                 {"atol", request.tolerance.atol}});
   return record;
 }
 
@@ -140,11 +153,13 @@ CheckReport check(const CheckRequest& request) {
                 "choose another --run-dir; to check that run's job, use --attach");
   }
   const auto config = rehearsal_config(request);
-  const auto plan = plan_launch({.sources = {.file = request.sources.file,
+  const auto plan = plan_remote({.sources = {.file = request.sources.file,
                                              .flags = config.values,
                                              .flags_are_complete = true},
                                  .run_dir = root,
-                                 .like = request.attach_to});
+                                 .like = request.attach_to},
+                                request.placement);
+  require_reachable(request.placement);
   if (request.attach_to) {
     require_same_source(recovery_record(plan, {}, {}), frozen_source(*request.attach_to),
                         Dossier(*request.attach_to).stored_run().identity,
@@ -155,7 +170,7 @@ CheckReport check(const CheckRequest& request) {
   log_info(fmt::format("rehearsing {} on {}", config.name, config.platform));
   try {
     CheckReport report{config.name, rehearse_quickly(plan, request, root / kRehearsalFolder)};
-    report.recovery = recovery_record(plan, report.result, request.tolerance);
+    report.recovery = recovery_record(plan, report.result, request);
     if (request.run_dir || report.result.failure() != nullptr) {
       if (temporary) temporary->keep();
       report.kept_in = root;

@@ -6,6 +6,7 @@
 #include "tpu_run/dossier/audit.hpp"
 #include "tpu_run/dossier/curve.hpp"
 #include "tpu_run/dossier/differences.hpp"
+#include "tpu_run/dossier/slice.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/rehearse/state_comparer.hpp"
 
@@ -130,6 +131,37 @@ Json compare_states(const Run& a, const Run& b, const Tolerance& tolerance) {
   return verdict;
 }
 
+/// Two slices are equal if each pair of their hosts is.
+Json compare_hosts(Run a, Run b, const Tolerance& tolerance) {
+  const auto a_slice = slice_in(a.environment), b_slice = slice_in(b.environment);
+  const auto count =
+      std::max(a_slice ? a_slice->saving_hosts() : 0, b_slice ? b_slice->saving_hosts() : 0);
+  if (count == 0 || !a.checkpoint || !b.checkpoint) return compare_states(a, b, tolerance);
+  // A run with one saving host holds the whole state, and stands against each host of the other.
+  const auto part_of = [](const std::optional<Slice>& slice, const StoredCheckpoint& whole,
+                          std::size_t host) {
+    if (!slice) return whole;
+    host = std::min(host, slice->saving_hosts() - 1);
+    StoredCheckpoint part{host_folder(whole.root, host), read_part(whole.root, whole.record, host)};
+    if (const auto damage = damaged_files(part.root, part.record); !damage.empty())
+      throw LateError(
+          Error(fmt::format("{} is damaged: {}", part.root.string(), list_briefly(damage)),
+                "restore it from a copy"));
+    return part;
+  };
+  const auto a_whole = *a.checkpoint, b_whole = *b.checkpoint;
+  Json verdict;
+  for (std::size_t host = 0; host < count; ++host) {
+    a.checkpoint = part_of(a_slice, a_whole, host);
+    b.checkpoint = part_of(b_slice, b_whole, host);
+    verdict = compare_states(a, b, tolerance);
+    if (verdict["equal"] == true) continue;
+    verdict["message"] = fmt::format("host {}: {}", host, json_text(verdict["message"]));
+    break;
+  }
+  return verdict;
+}
+
 Json describe(const Run& run) {
   Json side{{"run_dir", run.root.string()},
             {"status", run.record.status},
@@ -160,7 +192,7 @@ Json compare_runs(const fs::path& a_root, const fs::path& b_root, const Toleranc
   auto reading = std::async(std::launch::async, read_run, b_root);
   auto a = read_run(a_root);
   auto b = reading.get();
-  auto result = compare_states(a, b, tolerance);
+  auto result = compare_hosts(a, b, tolerance);
   const auto curves = compare_curves(a, b, tolerance);
   result.update({{"a", describe(a)},
                  {"b", describe(b)},

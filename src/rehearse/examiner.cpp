@@ -47,11 +47,13 @@ bool made_a_step(const AttemptTrace& attempt) {
 
 }  // namespace
 
-Examiner::Examiner(const Plan& plan, fs::path folder, const Lane& reference, Tolerance tolerance)
+Examiner::Examiner(const Plan& plan, fs::path folder, const Lane& reference, Tolerance tolerance,
+                   std::size_t host)
     : plan_(plan),
       folder_(std::move(folder)),
+      host_(host),
       reference_lane_(reference),
-      reference_(read_traces(folder_ / reference.name)),
+      reference_(read_traces(folder_ / reference.name, host)),
       tolerance_(tolerance),
       comparer_(reader_for(plan, folder_ / reference.name, tolerance), tolerance) {}
 
@@ -62,7 +64,7 @@ void Examiner::examine(const std::vector<Lane>& lanes, CheckResult& result) {
   traces.reserve(lanes.size());
   for (const auto& lane : lanes) {
     for (const auto& attempt :
-         traces.emplace_back(usable ? read_traces(folder_ / lane.name) : Traces{})) {
+         traces.emplace_back(usable ? read_traces(folder_ / lane.name, host_) : Traces{})) {
       const auto common = common_saves(attempt, reference_.front());
       pairs.insert(pairs.end(), common.begin(), common.end());
     }
@@ -250,7 +252,7 @@ bool Examiner::started_over(const AttemptTrace& resumed) const {
 
 Scenario Examiner::examine_repeat(const Lane& lane, CheckResult& result) {
   Scenario scenario{.name = lane.name};
-  const auto traces = read_traces(folder_ / lane.name);
+  const auto traces = read_traces(folder_ / lane.name, host_);
   if (traces.empty() || traces.front().run.status != Status::completed) {
     return fail(scenario, "run_failed",
                 "a second uninterrupted run failed: " +

@@ -1,8 +1,8 @@
 #include "tpu_run/rehearse/lanes.hpp"
 
-#include "tpu_run/launch/launch.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/side_by_side.hpp"
+#include "tpu_run/remote/remote.hpp"
 
 namespace tpu_run {
 namespace {
@@ -12,7 +12,7 @@ fs::path refusal_file(const fs::path& folder, const Lane& lane) {
 }
 
 void run_lane(const Lane& lane, const Config& config, const ConfigSources& origin,
-              const fs::path& folder) {
+              const Placement& placement, const fs::path& folder) {
   for (const auto& leg : lane.legs) {
     const bool resume = &leg != lane.legs.data();
     // A job may well change files in its working folder, and the lanes share that.
@@ -24,7 +24,7 @@ void run_lane(const Lane& lane, const Config& config, const ConfigSources& origi
         .interruption = leg.interruption};
     if (leg.steps) request.sources.flags["steps"] = *leg.steps;
     try {
-      const auto outcome = launch(plan_launch(request), request, [](const Plan& /*plan*/) {});
+      const auto outcome = launch_anywhere(request, placement, {.shows_output = false});
       if (outcome.signal || !went_as_planned(leg, outcome.run)) return;
     } catch (const std::exception& exception) {
       write_file(refusal_file(folder, lane), as_error(exception).what());
@@ -55,12 +55,12 @@ std::vector<Lane> interrupted_lanes(const Config& config) {
 }
 
 void run_lanes(const std::vector<Lane>& lanes, const Config& config, const ConfigSources& origin,
-               const fs::path& folder, std::size_t width) {
+               const Placement& placement, const fs::path& folder, std::size_t width) {
   std::vector<std::function<void()>> tasks;
   for (const auto& lane : lanes) {
     fs::remove_all(folder / lane.name);
     fs::remove(refusal_file(folder, lane));
-    tasks.emplace_back([&] { run_lane(lane, config, origin, folder); });
+    tasks.emplace_back([&] { run_lane(lane, config, origin, placement, folder); });
   }
   if (const auto signal = run_side_by_side(tasks, width)) throw Stopped{*signal};
 }

@@ -1,6 +1,7 @@
 #include "tpu_run/rehearse/trace.hpp"
 
 #include "tpu_run/dossier/event_log.hpp"
+#include "tpu_run/dossier/slice.hpp"
 
 namespace tpu_run {
 namespace {
@@ -43,10 +44,23 @@ AttemptTrace read_trace(const fs::path& root, const fs::path& folder, const Comm
   return trace;
 }
 
+std::vector<AttemptTrace> read_host_traces(const fs::path& root, std::size_t host) {
+  auto traces = read_traces(host_folder(root, host));
+  const auto attempts = Dossier(root).stored_run().attempt;
+  for (std::int64_t attempt = 1; attempt <= std::min(attempts, std::ssize(traces)); ++attempt) {
+    auto& run = traces[attempt - 1].run;
+    const auto read_checkpoint = run.read_checkpoint;
+    run = Dossier(attempt == attempts ? root : root / history_prefix(attempt)).stored_run();
+    run.read_checkpoint = read_checkpoint;
+  }
+  return traces;
+}
+
 }  // namespace
 
-std::vector<AttemptTrace> read_traces(const fs::path& root) {
+std::vector<AttemptTrace> read_traces(const fs::path& root, std::size_t host) {
   if (!is_dossier(root)) return {};
+  if (read_slice(root)) return read_host_traces(root, host);
   Committed committed;
   for (const auto& name : list_checkpoint_records(root)) {
     auto record = read_checkpoint(root / name);

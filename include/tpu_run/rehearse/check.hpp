@@ -5,6 +5,7 @@
 #include "tpu_run/rehearse/check_result.hpp"
 #include "tpu_run/rehearse/lanes.hpp"
 #include "tpu_run/rehearse/snapshot.hpp"
+#include "tpu_run/remote/remote.hpp"
 
 namespace tpu_run {
 
@@ -15,6 +16,7 @@ struct CheckRequest {
   /// A run of the same source, which is to carry the result. Its config is the default one.
   std::optional<fs::path> attach_to;
   Tolerance tolerance;
+  Placement placement;
 };
 
 struct CheckReport {

@@ -11,7 +11,8 @@ namespace tpu_run {
 /// Reads what a rehearsal's lanes did, and judges each against the uninterrupted one.
 class Examiner {
  public:
-  Examiner(const Plan& plan, fs::path folder, const Lane& reference, Tolerance tolerance);
+  Examiner(const Plan& plan, fs::path folder, const Lane& reference, Tolerance tolerance,
+           std::size_t host);
 
   /// Adds a scenario for the uninterrupted run, and one for each interruption.
   void examine(const std::vector<Lane>& lanes, CheckResult& result);
@@ -32,6 +33,7 @@ class Examiner {
 
   const Plan& plan_;
   fs::path folder_;
+  std::size_t host_;
   Lane reference_lane_;
   Traces reference_;
   Tolerance tolerance_;

@@ -8,6 +8,8 @@
 
 namespace tpu_run {
 
+struct Placement;
+
 /// One run of a rehearsal: each leg is an attempt, which resumes the one before.
 struct Lane {
   struct Leg {
@@ -32,7 +34,7 @@ struct Stopped {
 /// Each lane gets a dossier in `folder`, under its name, and ends at the first leg that goes
 /// otherwise than planned.
 void run_lanes(const std::vector<Lane>& lanes, const Config& config, const ConfigSources& origin,
-               const fs::path& folder, std::size_t width);
+               const Placement& placement, const fs::path& folder, std::size_t width);
 /// Why a lane's next leg was refused; empty if none was.
 std::string lane_refusal(const fs::path& folder, const Lane& lane);
 bool went_as_planned(const Lane::Leg& leg, const RunRecord& run);

@@ -31,6 +31,7 @@ struct AttemptTrace {
 };
 
 /// The attempts of a run, oldest first; none if it never opened.
-std::vector<AttemptTrace> read_traces(const fs::path& root);
+/// Of a slice: what that host did, with the slice's result.
+std::vector<AttemptTrace> read_traces(const fs::path& root, std::size_t host = 0);
 
 }  // namespace tpu_run

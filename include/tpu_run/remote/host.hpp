@@ -22,6 +22,10 @@ struct Host {
   [[nodiscard]] const std::string& name() const { return label.empty() ? destination : label; }
 };
 
+enum class Prompts : std::uint8_t { never, allowed };
+/// The words that run one command there. Throws Error for a destination that is none.
+Strings ssh_command(const Host& host, const Strings& command, Prompts prompts);
+
 /// Runs one command there, each word as it is given, and never asks the user anything.
 /// ssh's own failures have the returncode 255.
 CommandResult run_on_host(const Host& host, const Strings& command, double timeout_s = 60);

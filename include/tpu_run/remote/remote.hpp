@@ -7,6 +7,7 @@
 
 #include "tpu_run/launch/attempt.hpp"
 #include "tpu_run/launch/plan.hpp"
+#include "tpu_run/os/error.hpp"
 #include "tpu_run/remote/host.hpp"
 
 namespace tpu_run {
@@ -55,11 +56,18 @@ class StillAway : public LateError {
 /// Reads only, and reaches no host: the plan that launch_remote() would send.
 Plan plan_remote(const LaunchRequest& request, const Placement& placement);
 
+/// Throws Error, naming a host on which tpu-run cannot be started.
+void require_reachable(const Placement& placement);
+
 /// Sends the job, runs `setup`, starts it exactly once and mirrors it, through any loss of the
 /// connection. Returns once the local dossier is sealed and matches its manifest; a new run whose
 /// `setup` fails is sealed too, as `failed`. Throws Error while no job has started and the folder
 /// is as it was, and StillAway or another LateError after that.
 Outcome launch_remote(const LaunchRequest& request, const Placement& placement, const Watch& watch);
+
+/// The same, or with no hosts an ordinary launch(), to which only `watch.opened` applies.
+Outcome launch_anywhere(const LaunchRequest& request, const Placement& placement,
+                        const Watch& watch);
 
 /// Whether the run is away. Reaches no host.
 bool is_away(const fs::path& root);

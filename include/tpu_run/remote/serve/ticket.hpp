@@ -1,0 +1,51 @@
+#pragma once
+
+#include "tpu_run/os/lock.hpp"
+#include "tpu_run/remote/wire/messages.hpp"
+
+namespace tpu_run {
+
+/// $TPU_RUN_HOME, or ~/.tpu-run.
+fs::path host_home();
+
+/// A ticket's folder on its host. It is all that connections and the launcher share, so any of them
+/// can die at any moment, and the next connection finds out what is so.
+class Ticket {
+ public:
+  explicit Ticket(const Opening& opening);
+
+  [[nodiscard]] const fs::path& folder() const { return folder_; }
+  [[nodiscard]] const fs::path& dossier() const { return dossier_; }
+  [[nodiscard]] fs::path setup_log() const { return folder_ / kSetupFile; }
+  [[nodiscard]] std::size_t index() const { return index_; }
+  /// The host is the sender's own machine.
+  [[nodiscard]] bool is_local() const { return local_; }
+
+  /// The right to decide the fate of a ticket that is still absent. An older connection that
+  /// holds it has lost its sender, and is ended.
+  [[nodiscard]] Lock lock_for_arrival() const;
+  [[nodiscard]] Lock lock_for_running() const;
+  /// Moves in the dossier of an earlier ticket that has been fetched, so that less has to be sent.
+  void adopt_earlier_dossier() const;
+  void mark_fetched() const;
+
+  /// Not for the process that holds lock_for_running().
+  [[nodiscard]] HostState observe() const;
+  /// Durable on return. The first record is the point of no return.
+  void record(const HostState& state) const;
+  void refuse(const Error& error, const std::string& cause) const;
+  /// Only the first call counts.
+  void note_trouble(bool failed) const;
+  void note_completed() const;
+
+  void give(const Orders& orders) const;
+  [[nodiscard]] Orders orders() const;
+
+ private:
+  fs::path folder_;
+  fs::path dossier_;
+  std::size_t index_;
+  bool local_;
+};
+
+}  // namespace tpu_run

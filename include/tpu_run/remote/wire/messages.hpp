@@ -1,0 +1,112 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "tpu_run/launch/plan.hpp"
+#include "tpu_run/remote/wire/channel.hpp"
+
+namespace tpu_run {
+
+/// The hidden command that makes tpu-run the far end of a conversation, and its first line.
+constexpr const char* kServeCommand = "__serve";
+constexpr const char* kGreeting = "tpu-run: serving";
+
+/// Names one try at starting one attempt on one host. However often it is sent, it starts once.
+struct TicketName {
+  std::string run_id;
+  std::string ticket;
+  std::size_t index = 0;
+  /// Where the host keeps the run, if not in its own home.
+  std::string base;
+
+  /// Relative to the base.
+  [[nodiscard]] fs::path folder() const;
+};
+
+struct Opening {
+  TicketName name;
+  /// Whether we can send the job. If not, one that has not arrived is cancelled.
+  bool brings_job = false;
+  /// For a host that is this very machine: the dossier to write, and no files travel.
+  std::string local_root;
+};
+
+/// All that a host needs to run the job. It holds secrets, and is never written down.
+struct Job {
+  Json config;
+  /// The secrets that the job is given, and the other values that its records must not hold.
+  Variables secrets;
+  Strings masked;
+  /// Which of the offered files are not source.
+  Strings inputs;
+  Json git;
+  Json recovery;
+  Strings setup;
+  /// A digest of all that `setup` depends on.
+  std::string setup_content;
+  double setup_timeout = 0;
+  bool resume = false;
+  Strings allow_change;
+  Strings not_ours;
+  /// Empty outside a rehearsal.
+  std::string interruption;
+  std::size_t host_count = 1;
+  bool in_slice = false;
+  std::int64_t slice_step = 0;
+  bool follows_leader = false;
+  /// The first host's record of that step, if any.
+  std::string leader_checkpoint;
+};
+
+/// How the hosts of a slice find each other. It is also the signal to start.
+struct Rendezvous {
+  std::string address;
+  std::vector<int> ports;
+  std::string leader_root;
+};
+
+/// Orders only grow, so all of them can be sent again on each connection.
+struct Orders {
+  std::optional<Rendezvous> go;
+  bool stop = false;
+  /// With no time to save.
+  bool abort = false;
+};
+
+/// Where a ticket stands on its host.
+struct HostState {
+  enum class Stage : std::uint8_t { absent, preparing, ready, started, refused };
+  Stage stage = Stage::absent;
+  /// Nothing of it runs, or ever will again.
+  bool over = false;
+  bool completed = false;
+  bool has_go = false;
+  /// How long ago the job failed or began to stop.
+  std::optional<double> trouble_age_s;
+  bool failed = false;
+
+  // Once it is ready.
+  std::int64_t attempt = 0;
+  std::string machine;
+  Rendezvous offer;
+
+  // If it was refused.
+  std::string cause;
+  std::string error;
+  std::string hint;
+};
+
+constexpr const char* kSetupFailed = "setup_failed";
+constexpr const char* kNeverStarted = "never_started";
+
+void to_json(Json& json, const Opening& value);
+void from_json(const Json& json, Opening& value);
+void to_json(Json& json, const Job& value);
+void from_json(const Json& json, Job& value);
+void to_json(Json& json, const Orders& value);
+void from_json(const Json& json, Orders& value);
+void to_json(Json& json, const HostState& value);
+void from_json(const Json& json, HostState& value);
+
+}  // namespace tpu_run

@@ -1,0 +1,95 @@
+#include "tpu_run/remote/connection.hpp"
+
+#include "tpu_run/os/network.hpp"
+#include "tpu_run/os/sha256.hpp"
+#include "tpu_run/remote/wire/messages.hpp"
+
+namespace tpu_run {
+namespace {
+
+constexpr const char* kOwnBinary = "/proc/self/exe";
+constexpr std::string_view kLacksBinary = "tpu-run: none for ";
+constexpr int kSshFailed = 255;
+// Long enough to type a password, or to send the binary over a poor link.
+constexpr double kGreetingPatienceS = 600;
+constexpr double kExitPatienceS = 2;
+
+/// One line with no single quote, backslash or "!", so that any login shell passes it on to sh.
+/// Nothing is sent before the script or the binary speaks, so `head` cannot read too far.
+const std::string& bootstrap_script() {
+  static const auto kScript = fmt::format(
+      R"sh(h=${{TPU_RUN_HOME:-$HOME/.tpu-run}}; b=$h/bin/tpu-run-{0}; t=$b.$$; )sh"
+      R"sh([ -s "$b" ] || {{ echo; echo "{1}$(uname -sm)"; )sh"
+      R"sh((umask 077; mkdir -p "$h/bin") && head -c {2} >"$t" && [ $(wc -c <"$t") = {2} ] && )sh"
+      R"sh(chmod 700 "$t" && {{ sync "$t"; mv "$t" "$b"; }} || {{ rm -f "$t"; exit 1; }}; }}; )sh"
+      R"sh(exec "$b" {3})sh",
+      sha256_file(kOwnBinary).substr(0, 16), kLacksBinary, fs::file_size(kOwnBinary), kServeCommand);
+  return kScript;
+}
+
+Strings far_end(const std::optional<Host>& host, Prompts prompts) {
+  if (!host) return {own_executable(), kServeCommand};
+  return ssh_command(*host, {"sh", "-c", bootstrap_script()}, prompts);
+}
+
+}  // namespace
+
+Connection::Connection(const std::optional<Host>& host, Prompts prompts, int leave_fd)
+    : host_(host),
+      process_(far_end(host, prompts)),
+      channel_(process_.output(), process_.input(), leave_fd) {}
+
+void Connection::await_greeting() {
+  // Any other line is from the login scripts.
+  while (const auto line = channel_.receive_line(kGreetingPatienceS)) {
+    if (line->starts_with(kLacksBinary)) send_binary(line->substr(kLacksBinary.size()));
+    if (*line != kGreeting) continue;
+    reached_ = true;
+    return;
+  }
+  throw Error("it gave no answer", "check that `ssh HOST true` returns by itself");
+}
+
+void Connection::send_binary(std::string_view system) {
+  reached_ = true;
+  if (const auto ours = system_and_processor(); system != ours) {
+    throw Error(fmt::format("it is a {} machine, and this tpu-run is built for {}",
+                            system.substr(0, 60), ours),
+                "launch from a machine of its kind, or build tpu-run on it and launch there");
+  }
+  read_range(open_regular_file(kOwnBinary).get(), 0, kToEnd,
+             [&](std::string_view chunk) { channel_.send_bytes(chunk); });
+}
+
+Connection::Loss Connection::explain_loss() {
+  const auto result = process_.finish(kExitPatienceS);
+  const auto said = result.err.empty() ? "the connection was closed" : result.last_error_line();
+  const auto try_it = fmt::format("`ssh {}`", host_ ? shell_quote(host_->destination) : "HOST");
+  if (contains(result.err, "IDENTIFICATION HAS CHANGED")) {
+    return {
+        {"its host key has changed, so it may be another machine",
+         fmt::format("{} shows the new key; remove the old one only once you know why it changed",
+                     try_it)},
+        false};
+  }
+  if (contains(result.err, "Host key verification failed"))
+    return {{"its host key is not known",
+             fmt::format("run {} once, and check the key that it shows", try_it)},
+            false};
+  const int code = result.returncode.value_or(kSshFailed);
+  if (host_ && (code == kSshFailed || code <= 0))
+    return {{"it cannot be reached: " + said,
+             fmt::format("check that {} logs in without asking anything", try_it)},
+            true};
+  return {{"tpu-run cannot run there: " + said,
+           "it needs room in ~/.tpu-run, on a disk that allows programs; TPU_RUN_HOME there names "
+           "another folder"},
+          false};
+}
+
+void Connection::close() {
+  channel_.flush();
+  process_.finish(kExitPatienceS);
+}
+
+}  // namespace tpu_run

@@ -1,0 +1,165 @@
+#include "tpu_run/launch/launch.hpp"
+#include "tpu_run/launch/run_folder.hpp"
+#include "tpu_run/launch/verdict.hpp"
+#include "tpu_run/os/parallel.hpp"
+#include "tpu_run/os/sha256.hpp"
+#include "tpu_run/remote/homecoming.hpp"
+#include "tpu_run/remote/remote.hpp"
+#include "tpu_run/remote/slice/jobs.hpp"
+
+namespace tpu_run {
+namespace {
+
+LaunchRequest request_for(LaunchRequest request, const Placement& placement) {
+  request.runs_elsewhere = !placement.hosts.empty();
+  request.not_ours = placement.kept_here;
+  if (placement.size() == 0 || !request.run_dir || !never_started(*request.run_dir)) return request;
+  // There is nothing to resume and nothing to lose, so the run begins again.
+  if (request.resume && !request.sources.file)
+    request.sources.file = *request.run_dir / kConfigFile;
+  request.resume = false;
+  request.allow_change.clear();
+  request.not_ours = list_names(*request.run_dir);
+  return request;
+}
+
+/// A slice of this machine whose launcher was killed has no record yet of what its hosts saved.
+void seal_if_left_open(const fs::path& root) {
+  if (!is_dossier(root) || is_away(root) || !read_slice(root)) return;
+  if (const auto lock = Lock::acquire(root / kLockFile)) seal_slice(root, {});
+}
+
+class RemoteLaunch {
+ public:
+  RemoteLaunch(const LaunchRequest& request, const Placement& placement, const Watch& watch)
+      : request_(request_for(request, placement)),
+        placement_(placement),
+        watch_(watch),
+        plan_(plan_remote(request, placement)),
+        parcel_(pack()),
+        signals_(SignalInbox::for_stop_requests()) {
+    const bool begins_again =
+        std::exchange(plan_.not_ours, placement.kept_here) != placement.kept_here;
+    if (!plan_.resumption) folder_.emplace(plan_);
+    if (begins_again) clear_folder();
+    lock_ = lock_run(plan_);
+    if (folder_) folder_->own_contents(plan_.root);
+  }
+
+  Outcome run() {
+    auto outcome = run_attempt();
+    // A single host retries by itself, and needs no one to watch it.
+    const auto retries = placement_.hosts.size() == 1 ? 0 : plan_.config.retries;
+    for (std::int64_t retry = 1;
+         retry <= retries && !outcome.signal && is_worth_retrying(outcome.run); ++retry) {
+      auto next = plan_next(plan_, request_, outcome, retry);
+      if (!next || (watch_.should_stop && watch_.should_stop())) break;
+      plan_ = std::move(*next);
+      request_.allow_change.clear();
+      parcel_.emplace(pack());
+      outcome = run_attempt();
+    }
+    return outcome;
+  }
+
+ private:
+  [[nodiscard]] Parcel pack() const {
+    return {plan_, request_,
+            placement_.hosts.empty() ? Parcel::Files::already_there : Parcel::Files::sent};
+  }
+
+  void clear_folder() const {
+    const auto lock = Lock::acquire(plan_.root / kLockFile);
+    if (!lock || !never_started(plan_.root)) refuse_busy(plan_.root);
+    for (const auto& name : list_names(plan_.root)) {
+      if (name != kLockFile && !contains(placement_.kept_here, name))
+        fs::remove_all(plan_.root / name);
+    }
+  }
+
+  Outcome run_attempt() {
+    const auto& root = plan_.root;
+    Whereabouts whereabouts{placement_,
+                            {plan_.run_id, random_hex(6), 0, shared_base(plan_, placement_)}};
+    const auto jobs = jobs_for(*parcel_, placement_);
+    if (!plan_.resumption) write_placeholder(plan_);
+    std::optional<TempFolder> tickets;
+    if (placement_.hosts.empty()) {
+      whereabouts.name.base = tickets.emplace("tpu-run-hosts").path();
+    } else {
+      mark_away(root, whereabouts);
+    }
+    Coordinator::Result result;
+    try {
+      result = Coordinator(root, whereabouts, Coordinator::Purpose::launch, watch_, signals_)
+                   .run(&*parcel_, jobs);
+      has_changed_ =
+          has_changed_ || result.opened || (folder_ && result.refusal_cause == kSetupFailed);
+      if (has_changed_ && folder_) folder_->keep();
+      if (result.opened || (has_changed_ && !plan_.resumption)) {
+        bring_home(root, whereabouts, result);
+        auto outcome = outcome_in(root);
+        outcome.signal = result.signal;
+        return outcome;
+      }
+    } catch (const std::exception& exception) {
+      if (folder_) folder_->keep();
+      if (dynamic_cast<const StillAway*>(&exception) != nullptr) throw;
+      throw LateError(as_error(exception));
+    }
+    mark_home(root);
+    const auto refusal = result.refusal.value_or(nonsense_from_other_end());
+    if (has_changed_) throw LateError(refusal);
+    throw Error(refusal);
+  }
+
+  LaunchRequest request_;
+  const Placement& placement_;
+  const Watch& watch_;
+  Plan plan_;
+  std::optional<Parcel> parcel_;
+  SignalInbox signals_;
+  std::optional<NewFolder> folder_;
+  std::optional<Lock> lock_;
+  bool has_changed_ = false;
+};
+
+}  // namespace
+
+Plan plan_remote(const LaunchRequest& request, const Placement& placement) {
+  auto plan = plan_launch(request_for(request, placement));
+  require_fitting_placement(plan, placement);
+  return plan;
+}
+
+void require_reachable(const Placement& placement) {
+  parallel_for(placement.hosts.size(), placement.hosts.size(), [&](std::size_t index) {
+    const auto& host = placement.hosts[index];
+    Connection connection(host, Prompts::never, -1);
+    try {
+      try {
+        connection.await_greeting();
+      } catch (const ConnectionLost&) {
+        throw connection.explain_loss().error;
+      }
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}: {}", host.name(), error.what()), error.hint());
+    }
+  });
+}
+
+Outcome launch_anywhere(const LaunchRequest& request, const Placement& placement,
+                        const Watch& watch) {
+  if (placement.size() > 0) return launch_remote(request, placement, watch);
+  return launch(plan_remote(request, placement), request, [&](const Plan& plan) {
+    if (watch.opened) watch.opened(plan);
+  });
+}
+
+Outcome launch_remote(const LaunchRequest& request, const Placement& placement,
+                      const Watch& watch) {
+  if (request.resume && request.run_dir) seal_if_left_open(*request.run_dir);
+  return RemoteLaunch(request, placement, watch).run();
+}
+
+}  // namespace tpu_run

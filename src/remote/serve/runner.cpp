@@ -1,0 +1,164 @@
+#include "tpu_run/remote/serve/runner.hpp"
+
+#include <cstdlib>
+
+#include "tpu_run/launch/launch.hpp"
+#include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/clock.hpp"
+#include "tpu_run/os/network.hpp"
+#include "tpu_run/remote/serve/setup.hpp"
+#include "tpu_run/remote/serve/slice_variables.hpp"
+
+namespace tpu_run {
+namespace {
+
+using Stage = HostState::Stage;
+
+// Enough to say why it was refused, once setup has filled the disk.
+constexpr std::size_t kReserveBytes = 64U << 10U;
+// On top of the time that the slowest host's setup may take.
+constexpr double kStartPatienceS = 600;
+
+void set_variable(const std::string& name, const std::string& value) {
+  ::setenv(name.c_str(), value.c_str(), 1);
+}
+
+/// The address at which the sender reached us.
+std::string own_address(const Ticket& ticket) {
+  const auto fields = split(variable(own_variables(), "SSH_CONNECTION"), ' ');
+  return ticket.is_local() ? "127.0.0.1" : fields.size() > 2 ? fields[2] : machine_name();
+}
+
+class Runner {
+ public:
+  Runner(const Ticket& ticket, const Job& job, const Manifest& source)
+      : ticket_(ticket), job_(job), source_(source), signals_(SignalInbox::for_stop_requests()) {}
+
+  void run(const Workspace* workspace) {
+    auto reserve = reserve_space(ticket_.folder(), kReserveBytes);
+    try {
+      auto request = make_request();
+      if (workspace != nullptr) request.assignment->setup_log = prepare(*workspace, request);
+      auto plan = plan_launch(request);
+      require_source_as_sent(plan);
+      state_ = {.stage = Stage::ready,
+                .attempt = plan.resumption ? plan.resumption->previous.attempt + 1 : 1};
+      if (job_.in_slice) join_slice(plan);
+      require_not_stopped();
+      const auto outcome = launch(std::move(plan), request, [&](const Plan& /*opened*/) {
+        reserve.close();
+        if (std::exchange(state_.stage, Stage::started) != Stage::started) ticket_.record(state_);
+      });
+      outcome.run.status == Status::completed ? ticket_.note_completed()
+                                              : ticket_.note_trouble(true);
+    } catch (const std::exception& exception) {
+      reserve.close();
+      const bool in_setup = dynamic_cast<const SetupFailed*>(&exception) != nullptr;
+      const auto error = as_error(exception);
+      if (state_.stage != Stage::started)
+        return ticket_.refuse(error, in_setup ? kSetupFailed : kNeverStarted);
+      state_.error = error.what();
+      ticket_.record(state_);
+    }
+  }
+
+ private:
+  [[nodiscard]] LaunchRequest make_request() const {
+    Assignment assignment{.run_id = ticket_.folder().parent_path().filename(),
+                          .git = job_.git,
+                          .on_trouble = [this](bool failed) { ticket_.note_trouble(failed); },
+                          .must_end_at_once = [this] { return ticket_.orders().abort; }};
+    for (const auto& [path, digest] : source_) assignment.source.push_back(path);
+    if (job_.in_slice) assignment.slice_step = job_.slice_step;
+    if (job_.follows_leader) assignment.leader.emplace();
+    if (!job_.leader_checkpoint.empty())
+      assignment.leader->restored =
+          read_checkpoint(as_file(kCheckpointFile, job_.leader_checkpoint));
+    LaunchRequest request{.sources = {.flags = job_.config, .flags_are_complete = true},
+                          .run_dir = ticket_.dossier(),
+                          .resume = job_.resume,
+                          .allow_change = job_.allow_change,
+                          .not_ours = job_.not_ours,
+                          .assignment = std::move(assignment)};
+    if (!job_.recovery.is_null())
+      request.recovery = as_file(kRecoveryFile, pretty_json(job_.recovery));
+    if (!job_.interruption.empty())
+      request.interruption = interruptions_by_name().at(job_.interruption);
+    return request;
+  }
+
+  [[nodiscard]] fs::path as_file(const char* name, std::string_view text) const {
+    write_file(ticket_.folder() / name, text);
+    return ticket_.folder() / name;
+  }
+
+  /// Returns the log of the setup, if there is one.
+  std::optional<std::string> prepare(const Workspace& workspace, const LaunchRequest& request) {
+    fs::current_path(workspace.folder());
+    const auto variables = own_variables();
+    set_variable("PWD", workspace.folder());
+    // A command over SSH gets none of a login shell's additions to PATH.
+    set_variable("PATH", fmt::format("{}/.venv/bin:{}/.local/bin:{}", workspace.folder().string(),
+                                     variable(variables, "HOME"), variable(variables, "PATH")));
+    for (const auto& [name, value] : job_.secrets) set_variable(name, value);
+    // The ending has the launcher mask the value, and the beginning keeps it from the job.
+    for (std::size_t i = 0; i < job_.masked.size(); ++i)
+      set_variable(fmt::format("TPU_RUN_{}_SECRET", i), job_.masked[i]);
+    if (job_.setup.empty()) return std::nullopt;
+    return set_up_once(job_, workspace, ticket_,
+                       Secrets(Config(request.sources.fresh_settings()), own_variables()),
+                       signals_);
+  }
+
+  void require_source_as_sent(const Plan& plan) const {
+    const auto changes = describe_differences(source_, plan.source);
+    if (changes.empty() || ticket_.is_local()) return;
+    throw Error("the source is no longer as it was sent: " + list_briefly(changes),
+                "setup must leave it alone; for a lock file, update that here first");
+  }
+
+  void require_not_stopped() {
+    if (signals_.take() || ticket_.orders().stop)
+      throw Error("it was stopped before the job started", "launch it again");
+  }
+
+  void join_slice(Plan& plan) {
+    state_.machine = machine_identity();
+    if (ticket_.index() == 0)
+      state_.offer = {own_address(ticket_), free_ports(kSlicePorts),
+                      fs::weakly_canonical(fs::absolute(ticket_.dossier()))};
+    ticket_.record(state_);
+    std::optional<Rendezvous> go;
+    const auto may_start = [&] {
+      require_not_stopped();
+      return (go = ticket_.orders().go).has_value();
+    };
+    if (!wait_until(may_start, job_.setup_timeout + kStartPatienceS))
+      throw Error("the other hosts of the slice did not become ready in time", "launch it again");
+    plan.assignment->variables = slice_variables(*go, ticket_.index(), job_.host_count,
+                                                 plan.config.platform, ticket_.is_local());
+    if (!job_.follows_leader) return;
+    plan.assignment->leader->root = go->leader_root;
+    if (!ticket_.is_local() && !fs::is_directory(fs::path(go->leader_root).parent_path()))
+      throw Error("it does not see the first host's files in checkpoints.dir",
+                  "name a folder that every host has mounted, at the same path");
+  }
+
+  const Ticket& ticket_;
+  const Job& job_;
+  const Manifest& source_;
+  SignalInbox signals_;
+  HostState state_;
+};
+
+}  // namespace
+
+void run_ticket(const Ticket& ticket, const Job& job, const Manifest& source,
+                const Workspace* workspace, const std::function<void()>& detached) {
+  Runner runner(ticket, job, source);
+  const auto lock = ticket.lock_for_running();
+  detached();
+  runner.run(workspace);
+}
+
+}  // namespace tpu_run

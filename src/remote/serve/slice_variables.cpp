@@ -1,0 +1,43 @@
+#include "tpu_run/remote/serve/slice_variables.hpp"
+
+#include "tpu_run/os/machine.hpp"
+#include "tpu_run/os/network.hpp"
+
+namespace tpu_run {
+
+Variables slice_variables(const Rendezvous& rendezvous, std::size_t index, std::size_t count,
+                          const std::string& platform, bool on_one_machine) {
+  const auto& address = rendezvous.address;
+  const auto coordinator = fmt::format(
+      "{}:{}", contains(address, ":") ? '[' + address + ']' : address, rendezvous.ports.at(0));
+  const auto rank = std::to_string(index), size = std::to_string(count);
+  Variables variables{{"TPU_RUN_HOST_INDEX", rank},
+                      {"TPU_RUN_HOST_COUNT", size},
+                      {"TPU_RUN_COORDINATOR", coordinator},
+                      {"MASTER_ADDR", address},
+                      {"MASTER_PORT", std::to_string(rendezvous.ports.at(1))}};
+  // A TPU's runtime knows its own ranks, and these would override what it knows.
+  if (platform == "tpu") return variables;
+  // A bare jax.distributed.initialize() takes its rank only from a cluster manager that it knows.
+  variables.insert({{"JAX_COORDINATOR_ADDRESS", coordinator},
+                    {"OMPI_MCA_orte_hnp_uri", "tpu-run"},
+                    {"OMPI_COMM_WORLD_SIZE", size},
+                    {"OMPI_COMM_WORLD_RANK", rank},
+                    {"OMPI_COMM_WORLD_LOCAL_RANK", "0"},
+                    {"RANK", rank},
+                    {"WORLD_SIZE", size},
+                    {"LOCAL_RANK", "0"},
+                    {"LOCAL_WORLD_SIZE", "1"}});
+  if (on_one_machine) variables["JAX_COORDINATOR_BIND_ADDRESS"] = coordinator;
+  // Gloo would go by the host's name, which often stands for a loopback address.
+  if (const auto interface = interface_towards(address); !interface.empty())
+    variables["GLOO_SOCKET_IFNAME"] = interface;
+  // With a local rank, JAX would take one GPU of the host, and leave the others idle.
+  Strings gpus(platform == "gpu" ? count_chips(list_chips(), "gpu") : 0);
+  for (std::size_t id = 0; id < gpus.size(); ++id) gpus[id] = std::to_string(id);
+  if (!gpus.empty() && !own_variables().contains("CUDA_VISIBLE_DEVICES"))
+    variables["JAX_LOCAL_DEVICE_IDS"] = join(gpus, ",");
+  return variables;
+}
+
+}  // namespace tpu_run

@@ -1,0 +1,141 @@
+#include "tpu_run/remote/serve/ticket.hpp"
+
+#include <csignal>
+
+#include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/clock.hpp"
+
+namespace tpu_run {
+namespace {
+
+constexpr const char* kStateFile = "state.json";
+constexpr const char* kOrdersFile = "orders.json";
+constexpr const char* kTroubleFile = "trouble.json";
+constexpr const char* kCompletedFile = "completed";
+constexpr const char* kFetchedFile = "fetched";
+constexpr const char* kArrivalLock = "arrival.lock";
+constexpr const char* kRunningLock = "running.lock";
+constexpr const char* kDossierFolder = "dossier";
+constexpr double kLockPatienceS = 30;
+
+Json read_note(const fs::path& path) {
+  return Json::parse(read_file_if_readable(path), nullptr, false);
+}
+
+void signal_owner(const fs::path& lock, int signal) {
+  if (const auto owner = probe_lock(lock).owner.value_or(0); owner > 0) ::kill(owner, signal);
+}
+
+}  // namespace
+
+fs::path host_home() {
+  const auto variables = own_variables();
+  const auto chosen = variable(variables, "TPU_RUN_HOME");
+  return fs::absolute(chosen.empty() ? variable(variables, "HOME") + "/.tpu-run" : chosen);
+}
+
+Ticket::Ticket(const Opening& opening)
+    : folder_((opening.name.base.empty() ? host_home() : fs::path(opening.name.base)) /
+              opening.name.folder()),
+      dossier_(opening.local_root.empty() ? folder_ / kDossierFolder
+                                          : fs::path(opening.local_root)),
+      index_(opening.name.index),
+      local_(!opening.local_root.empty()) {
+  fs::create_directories(folder_);
+}
+
+Lock Ticket::lock_for_arrival() const {
+  std::optional<Lock> lock;
+  const auto taken = [&] {
+    signal_owner(folder_ / kArrivalLock, SIGKILL);
+    return (lock = Lock::acquire(folder_ / kArrivalLock)).has_value();
+  };
+  if (!wait_until(taken, kLockPatienceS)) refuse_busy(folder_);
+  return std::move(*lock);
+}
+
+Lock Ticket::lock_for_running() const {
+  auto lock = Lock::acquire(folder_ / kRunningLock);
+  if (!lock) refuse_busy(folder_);
+  return std::move(*lock);
+}
+
+void Ticket::adopt_earlier_dossier() const {
+  for (const auto& name : list_names(folder_.parent_path())) {
+    const auto earlier = folder_.parent_path() / name;
+    if (fs::exists(dossier_) || !name.ends_with(fmt::format("-{}", index_)) ||
+        !fs::exists(earlier / kFetchedFile))
+      continue;
+    std::error_code has_none;
+    fs::rename(earlier / kDossierFolder, dossier_, has_none);
+  }
+  fs::create_directories(dossier_);
+}
+
+void Ticket::mark_fetched() const { write_file(folder_ / kFetchedFile, ""); }
+
+HostState Ticket::observe() const {
+  // Asked first: what a launcher wrote before it ended is then all there.
+  const bool running = probe_lock(folder_ / kRunningLock).held;
+  const auto stored = read_note(folder_ / kStateFile);
+  if (!stored.is_object()) return {};
+  auto state = stored.get<HostState>();
+  state.over = !running;
+  state.completed = fs::exists(folder_ / kCompletedFile);
+  state.has_go = orders().go.has_value();
+  if (const auto trouble = read_note(folder_ / kTroubleFile); trouble.is_object()) {
+    state.trouble_age_s = unix_time_s() - trouble.at("time").get<double>();
+    state.failed = trouble.at("failed");
+  }
+  if (state.over && state.stage < HostState::Stage::started) {
+    state.stage = HostState::Stage::refused;
+    state.cause = kNeverStarted;
+    state.error = "the launcher was ended before the job started";
+    state.hint = "check the host's disk and memory, then try again";
+  }
+  return state;
+}
+
+void Ticket::record(const HostState& state) const {
+  write_atomically(folder_, kStateFile, compact_json(state));
+}
+
+void Ticket::refuse(const Error& error, const std::string& cause) const {
+  record({.stage = HostState::Stage::refused,
+          .cause = cause,
+          .error = error.what(),
+          .hint = error.hint()});
+}
+
+void Ticket::note_trouble(bool failed) const {
+  try {
+    if (!fs::exists(folder_ / kTroubleFile))
+      write_file(folder_ / kTroubleFile,
+                 compact_json({{"time", unix_time_s()}, {"failed", failed}}));
+  } catch (const Error&) {
+    return;  // On a full disk, the end of the run tells the same a little later.
+  }
+}
+
+void Ticket::note_completed() const { write_file(folder_ / kCompletedFile, ""); }
+
+void Ticket::give(const Orders& orders) const {
+  const auto earlier = this->orders();
+  const Orders all{earlier.go ? earlier.go : orders.go, earlier.stop || orders.stop,
+                   earlier.abort || orders.abort};
+  try {
+    // Not synced: no launcher outlives the host's power.
+    write_file(folder_ / "orders.new", compact_json(all));
+    fs::rename(folder_ / "orders.new", folder_ / kOrdersFile);
+  } catch (const std::exception&) {
+    if (!all.stop) throw;  // A full disk must not keep a job from being stopped.
+  }
+  if (all.stop) signal_owner(folder_ / kRunningLock, SIGTERM);
+}
+
+Orders Ticket::orders() const {
+  const auto stored = read_note(folder_ / kOrdersFile);
+  return stored.is_object() ? stored.get<Orders>() : Orders{};
+}
+
+}  // namespace tpu_run

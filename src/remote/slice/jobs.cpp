@@ -1,0 +1,104 @@
+#include "tpu_run/remote/slice/jobs.hpp"
+
+#include <set>
+
+#include "tpu_run/dossier/slice.hpp"
+
+namespace tpu_run {
+namespace {
+
+std::string given_folder(const Plan& plan) {
+  const auto& folder = member(member(plan.config.values, "checkpoints"), "dir");
+  return folder.is_null() ? "" : replace_all(json_text(folder), "{run_id}", plan.run_id);
+}
+
+/// In these layouts, all processes write one checkpoint together, or the first writes for all.
+bool needs_one_folder(const Plan& plan) {
+  return plan.config.layout == "orbax" || plan.config.layout == "huggingface";
+}
+
+bool shares_folder(const Plan& plan) {
+  if (const auto earlier = plan.resumption ? read_slice(plan.root) : std::nullopt)
+    return earlier->shared_folder;
+  return needs_one_folder(plan) || !given_folder(plan).empty();
+}
+
+void require_same_size(const Plan& plan, const Placement& placement) {
+  const auto earlier = read_slice(plan.root);
+  const auto count = earlier ? earlier->hosts.size() : 1;
+  if (count == std::max<std::size_t>(placement.size(), 1)) return;
+  throw Error(
+      fmt::format(
+          "{} ran on {} host(s), and each goes on from its own part, so it cannot resume on {}",
+          plan.root.string(), count, std::max<std::size_t>(placement.size(), 1)),
+      earlier ? fmt::format("give --ssh {0} times, or --hosts {0}", count)
+              : "give one --ssh, or --here");
+}
+
+void require_shared_folder(const Plan& plan) {
+  const auto folder = given_folder(plan);
+  if (folder.empty()) {
+    throw Error(
+        "these checkpoints need one folder that all hosts share, and each host has only its own "
+        "disk",
+        "set checkpoints.dir to a path that every host has mounted");
+  }
+  if (!folder.starts_with('/')) {
+    throw Error(
+        fmt::format("checkpoints.dir must be an absolute path on the hosts, not {}", folder),
+        "for a bucket, mount it on every host, or pass its address to the job and leave out "
+        "checkpoints.layout");
+  }
+}
+
+}  // namespace
+
+void require_fitting_placement(const Plan& plan, const Placement& placement) {
+  if (plan.resumption) require_same_size(plan, placement);
+  std::set<Strings> seen;
+  for (const auto& host : placement.hosts) {
+    if (seen.insert(ssh_command(host, {}, Prompts::never)).second) continue;
+    throw Error(fmt::format("{} is given twice", host.name()),
+                "name each host once; --hosts N runs several processes on this machine");
+  }
+  if (placement.hosts.size() > 1 && shares_folder(plan)) require_shared_folder(plan);
+  if (placement.local_hosts > 0 && plan.config.platform != "cpu") {
+    throw Error(fmt::format("--hosts rehearses a slice on the CPU, and the platform is {}",
+                            plan.config.platform),
+                "add --platform cpu, or name real hosts with --ssh");
+  }
+}
+
+std::string shared_base(const Plan& plan, const Placement& placement) {
+  return placement.hosts.size() > 1 && shares_folder(plan) ? given_folder(plan) : "";
+}
+
+std::vector<Job> jobs_for(const Parcel& parcel, const Placement& placement) {
+  const auto& plan = parcel.plan();
+  auto job = parcel.job();
+  job.resume = plan.resumption.has_value();
+  job.not_ours = placement.kept_here;
+  if (placement.hosts.size() == 1) return {job};
+  job.in_slice = true;
+  job.host_count = placement.size();
+  job.slice_step = plan.resume_step();
+  job.not_ours.clear();
+  // The slice retries as a whole; and a host that is one save ahead must still have the one before.
+  job.config["retries"] = 0;
+  if (plan.config.keep == 1) job.config["checkpoints"]["keep"] = 2;
+  std::vector jobs(placement.size(), job);
+  for (std::size_t index = 0; index < jobs.size(); ++index) {
+    auto& own = jobs[index];
+    own.resume = job.resume && is_dossier(host_folder(plan.root, index));
+    if (!own.resume) own.allow_change.clear();
+    own.follows_leader = index > 0 && shares_folder(plan);
+    if (!own.follows_leader) continue;
+    if (plan.restored() != nullptr)
+      own.leader_checkpoint = read_part(plan.root, *plan.restored(), 0).serialize();
+    // A rehearsal's interruption goes by the saves, which only the first host sees.
+    if (plan.interruption) own.interruption = to_string(Interruption::none);
+  }
+  return jobs;
+}
+
+}  // namespace tpu_run

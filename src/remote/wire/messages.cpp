@@ -1,0 +1,33 @@
+#include "tpu_run/remote/wire/messages.hpp"
+
+namespace tpu_run {
+
+// Unlike the library's own macro, this leaves the two functions visible to other files.
+#define TPU_RUN_MESSAGE(Type, ...)                                     \
+  void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {   \
+    NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__)                 \
+  }                                                                    \
+  void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) { \
+    NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)               \
+  }
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TicketName, run_id, ticket, index, base)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rendezvous, address, ports, leader_root)
+TPU_RUN_MESSAGE(Opening, name, brings_job, local_root)
+TPU_RUN_MESSAGE(Job, config, secrets, masked, git, recovery, setup, setup_content, setup_timeout,
+                resume, allow_change, not_ours, interruption, host_count, in_slice, slice_step,
+                follows_leader, leader_checkpoint, inputs)
+TPU_RUN_MESSAGE(Orders, go, stop, abort)
+TPU_RUN_MESSAGE(HostState, stage, over, completed, has_go, trouble_age_s, failed, attempt, machine,
+                offer, cause, error, hint)
+
+fs::path TicketName::folder() const {
+  const auto is_hex = [](const std::string& text) {
+    return !text.empty() && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+  };
+  if (!is_hex(run_id) || !is_hex(ticket))
+    throw Error("the run's id is not one that tpu-run made", "start a new run");
+  return fs::path(kRunsFolder) / run_id / fmt::format("{}-{}", ticket, index);
+}
+
+}  // namespace tpu_run

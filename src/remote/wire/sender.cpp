@@ -1,0 +1,168 @@
+#include "tpu_run/remote/wire/sender.hpp"
+
+#include <algorithm>
+
+#include "tpu_run/dossier/audit.hpp"
+#include "tpu_run/dossier/checkpoint.hpp"
+#include "tpu_run/dossier/names.hpp"
+#include "tpu_run/os/sha256.hpp"
+
+namespace tpu_run {
+namespace {
+
+using Kind = Frame::Kind;
+
+bool is_log(std::string_view path) {
+  return path == kStdoutFile || path == kStderrFile || path == kEventsFile;
+}
+
+bool is_history(const std::string& path) {
+  return path.starts_with(std::string(kHistoryFolder) + '/');
+}
+
+}  // namespace
+
+bool is_record(std::string_view path) {
+  return !contains(path, "/") && (path.ends_with(".json") || path.starts_with(kManifestFile));
+}
+
+std::vector<Frame> Sender::changed_records() {
+  // run.json is read first and sent last, so that it never promises more than the rest holds.
+  auto names = list_names(folder_.root);
+  std::stable_partition(names.begin(), names.end(),
+                        [](const auto& name) { return name == kRunFile; });
+  std::vector<Frame> records;
+  for (const auto& name : names) {
+    if (!is_record(name) || !folder_.shares(name)) continue;
+    auto text = read_file_if_readable(folder_.root / name);
+    const auto theirs = theirs_.find(name);
+    if (!text.empty() && (theirs == theirs_.end() || theirs->second.digest != sha256(text)))
+      records.push_back({Kind::record, name, std::move(text)});
+  }
+  std::reverse(records.begin(), records.end());
+  return records;
+}
+
+void Sender::pass(Pass which, const std::function<void()>& meanwhile) {
+  auto records = changed_records();
+  const auto ours = folder_.look();
+  if (!ours.contains(kRunFile))
+    throw Error(fmt::format("{} is no longer a run's folder", folder_.root.string()),
+                "was it deleted?");
+  // A new attempt's logs replace the last one's, so history goes first; large files go last.
+  const auto turn_of = [](const std::string& path) {
+    return is_history(path) ? 0 : is_bulk(path) ? 2 : 1;
+  };
+  for (const int turn : {0, 1, 2}) {
+    for (const auto& [path, entry] : ours) {
+      if (turn_of(path) != turn || (is_record(path) && entry.size > 0)) continue;
+      send_entry(path, entry, turn == 2 ? meanwhile : nullptr);
+    }
+  }
+  // The job prunes its saves as it goes. The other side keeps its last whole one until then.
+  const bool saves_arrived =
+      which == Pass::last || std::all_of(records.begin(), records.end(), [&](const Frame& record) {
+        return record.name != kCheckpointFile || has_files_of(record.body);
+      });
+  for (const auto& record : records) {
+    if (!saves_arrived && record.name == kCheckpointFile) continue;
+    channel_.send(record);
+    theirs_[record.name] = {.digest = sha256(record.body)};
+  }
+  if (saves_arrived) send_removals(ours);
+}
+
+bool Sender::has_files_of(const std::string& checkpoint) const {
+  const auto record = Json::parse(checkpoint, nullptr, false);
+  const auto folder =
+      Checkpoint{.step = parse_integer(json_text(member(record, "step"))).value_or(0),
+                 .copied = member(record, "copied") == true}
+          .files_folder();
+  // An inline state may have any key, but never this one.
+  if (!member(record, "copied").is_boolean()) return true;
+  const auto files = member(record, "files").items();
+  return std::all_of(files.begin(), files.end(),
+                     [&](const auto& file) { return theirs_.contains(folder / file.key()); });
+}
+
+void Sender::send_log_growth() {
+  for (const auto* name : {kStdoutFile, kStderrFile, kEventsFile}) {
+    const auto ours = entry_at(folder_.root / name);
+    const auto theirs = theirs_.find(name);
+    if (ours && theirs != theirs_.end() && theirs->second.inode == ours->inode)
+      send_entry(name, *ours, {});
+  }
+}
+
+void Sender::send_entry(const std::string& path, const Entry& ours,
+                        const std::function<void()>& meanwhile) {
+  const auto theirs = theirs_.find(path);
+  const bool same_kind = theirs != theirs_.end() && theirs->second.kind == ours.kind;
+  if (ours.kind == Kind::file) {
+    try {
+      if (!same_kind) theirs_.erase(path);
+      send_file(path, ours, meanwhile);
+    } catch (const Error& error) {
+      if (error.error_number() != ENOENT) throw;
+    }
+  } else if (!same_kind) {
+    std::error_code not_a_link;
+    const auto target = fs::read_symlink(folder_.root / path, not_a_link);
+    const bool is_sent = ours.kind == Kind::folder || (links_ == Links::sent && !not_a_link);
+    channel_.send({is_sent ? ours.kind : Kind::remove, path, is_sent ? target.string() : ""});
+    theirs_[path] = ours;
+  }
+}
+
+void Sender::send_file(const std::string& path, const Entry& ours,
+                       const std::function<void()>& meanwhile) {
+  const auto known = theirs_.find(path);
+  const bool is_new = known == theirs_.end() || known->second.executable != ours.executable;
+  const auto theirs = is_new ? Entry{} : known->second;
+  const bool sent_by_us = theirs.inode == ours.inode;
+  if (!is_new && theirs.size == ours.size && theirs.modified_us == ours.modified_us &&
+      (sent_by_us || theirs.digest.empty()))
+    return;
+  const auto fd = open_regular_file(folder_.root / path);
+  // Only what follows their copy is sent, if that is how ours begins.
+  std::optional<Sha256> whole(std::in_place);
+  std::uint64_t offset = theirs.size <= ours.size ? theirs.size : 0;
+  if (offset > 0 && !(sent_by_us && is_log(path))) {
+    Sha256 start;
+    read_range(fd.get(), 0, theirs.digest.empty() ? 0 : offset, [&](std::string_view chunk) {
+      start.update(chunk);
+      whole->update(chunk);
+    });
+    if (start.finish() != theirs.digest) {
+      offset = 0;
+      whole.emplace();
+    }
+  }
+  const bool is_there = !is_new && offset == theirs.size && offset == ours.size;
+  bool last_piece_sent = is_there && !is_bulk(path);
+  const auto send_piece = [&](std::string_view bytes, bool last) {
+    channel_.send({Kind::data, path, std::string(bytes), offset, last ? ours.modified_us : 0,
+                   ours.executable});
+    offset += bytes.size();
+    last_piece_sent = last;
+  };
+  read_range(fd.get(), offset, ours.size, [&](std::string_view chunk) {
+    if (!is_log(path)) whole->update(chunk);
+    send_piece(chunk, offset + chunk.size() == ours.size);
+    if (meanwhile) meanwhile();
+  });
+  if (!last_piece_sent) send_piece("", true);
+  auto& sent = theirs_[path] = ours;
+  sent.size = offset;
+  if (!is_log(path)) sent.digest = whole->finish();
+}
+
+void Sender::send_removals(const Inventory& ours) {
+  std::erase_if(theirs_, [&](const auto& entry) {
+    const bool gone = !ours.contains(entry.first) && folder_.shares(entry.first);
+    if (gone) channel_.send({Kind::remove, entry.first});
+    return gone;
+  });
+}
+
+}  // namespace tpu_run
