@@ -63,6 +63,7 @@ resume_from: str | None = os.environ.get("TPU_RUN_RESUME_FROM") or None
 
 _CHECKING = os.environ.get("TPU_RUN_CHECKING") == "1"
 _CHECKPOINT_EVERY = int(os.environ.get("TPU_RUN_CHECKPOINT_EVERY") or 0)
+_HOST_COUNT = int(os.environ.get("TPU_RUN_HOST_COUNT") or 1)
 _STOP_FILE = os.environ.get("TPU_RUN_STOP_FILE")
 # Outside `check`, larger states are not hashed here: the accelerator would wait for it.
 _SMALL_STATE_BYTES = 1 << 20
@@ -135,6 +136,7 @@ class _Loop:
         self.can_save = False
         self.term_received = False
         self.stop_granted = False
+        self.stop_group: Any = None
 
 
 _loop = _Loop()
@@ -170,10 +172,31 @@ def _stop_agreed(step: int) -> bool:
     """Saving is collective in a job of several processes, so all must pick the same step."""
     distributed = sys.modules.get("jax._src.distributed")
     if distributed and distributed.global_state.preemption_sync_manager is not None:
+        # JAX agrees on a step once it has had TERM, which a wrapper script may not pass on.
+        if stopping() and not _loop.term_received:
+            _loop.term_received = True
+            os.kill(os.getpid(), signal.SIGTERM)
         multihost = importlib.import_module("jax.experimental.multihost_utils")
         if multihost.reached_preemption_sync_point(step):
             return True
+    elif _in_torch_slice():
+        return _any_torch_process_stopping()
     return _stopping_alone()
+
+
+def _in_torch_slice() -> bool:
+    group = sys.modules.get("torch.distributed")
+    return bool(_HOST_COUNT > 1 and group and group.is_available() and group.is_initialized())
+
+
+def _any_torch_process_stopping() -> bool:
+    torch = sys.modules["torch"]
+    if _loop.stop_group is None:
+        # On the CPU, so that the vote does not wait for the accelerator.
+        _loop.stop_group = torch.distributed.new_group(backend="gloo")
+    votes = torch.tensor([int(stopping())], device="cpu")
+    torch.distributed.all_reduce(votes, group=_loop.stop_group)
+    return bool(votes.item())
 
 
 def _stopping_alone() -> bool:
@@ -193,7 +216,7 @@ def _catching_term() -> Iterator[None]:
         if signal.getsignal(signal.SIGTERM) is on_term:
             signal.signal(signal.SIGTERM, previous)
 
-    if _may_handle_term() and _process_count() == 1:
+    if _may_handle_term() and (_process_count() == 1 or _in_torch_slice()):
         signal.signal(signal.SIGTERM, on_term)
         os.register_at_fork(after_in_child=hand_back)  # A process pool ends its workers by TERM.
     try:
