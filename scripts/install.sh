@@ -49,7 +49,8 @@ need_environment() {
 }
 
 need_test_tools() {
-  need_packages git jq openssl strace time util-linux mount iproute2 procps zip unzip
+  need_packages git jq openssl strace time util-linux mount iproute2 procps zip unzip \
+    openssh-client openssh-server
   need_environment base
 }
 

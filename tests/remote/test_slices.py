@@ -1,0 +1,177 @@
+"""Slices of small shell jobs, over SSH and with --hosts: one start, one failure, one step."""
+
+import signal
+
+import pytest
+from remote_checks import PAUSING_JOB, assert_mirrored, starts, wait_for_text
+
+from harness import read_json, wait_for
+
+ON_FIRST = "[ $TPU_RUN_HOST_INDEX = 0 ]"
+
+
+@pytest.fixture(params=["ssh", "hosts"])
+def two(request, bed):
+    """The flags for a slice of two."""
+    return bed.flags(bed.add_host(), bed.add_host()) if request.param == "ssh" else ["--hosts", 2]
+
+
+def host_run(cli, index):
+    return read_json(cli.run_dir / f"hosts/{index}/run.json")
+
+
+def test_each_host_knows_its_place_and_is_labelled(cli, two):
+    job = cli.job(
+        'echo "$TPU_RUN_HOST_INDEX/$TPU_RUN_HOST_COUNT $TPU_RUN_COORDINATOR"; printf unended >&2'
+    )
+    result = cli.launch(*two, *job)
+    lines = sorted(
+        line.split() for line in cli("logs", "run", "--json").json["stdout"].splitlines()
+    )
+    assert [line[:2] for line in lines] == [["[0]", "0/2"], ["[1]", "1/2"]]
+    assert lines[0][2] == lines[1][2]
+    assert "[1] 1/2" in result.err and "[1] unended" in result.err
+    claims = cli.claims()
+    assert (claims["integrity"], claims["source"], claims["distributed"]) == (
+        "proven",
+        "proven",
+        "pending",
+    )
+    (cli.run_dir / "hosts/1/stdout.log").write_text("edited")
+    assert cli.claims(code=1)["integrity"] == "failed"
+
+
+def test_the_first_to_fail_is_the_cause_and_ends_the_rest(cli, two):
+    up = cli.temp / "up"
+    job = cli.job(
+        f"if {ON_FIRST}; then trap '' TERM; touch {up}; sleep 1000; fi; await -e {up}; echo bad batch >&2; exit 4"
+    )
+    reason = cli.launch(*two, "--set", "grace=1h", *job, code=1).json["reason"]
+    assert reason.startswith("host 1") and "code 4: bad batch" in reason
+    assert host_run(cli, 0)["cause"] == "slice_failed"
+
+
+def test_a_checkpoint_counts_once_every_host_has_it(cli, two):
+    ahead = cli.temp / "ahead"
+    job = cli.job(
+        'if [ $TPU_RUN_RESUME_STEP != 0 ]; then grep -o \'"w":[0-9]*\' "$TPU_RUN_RESUME_FROM"; save 3; exit; fi\n'
+        f"save 1; if {ON_FIRST}; then save 2; await -e $TPU_RUN_CHECKPOINT_DIR/step-00000001.json; touch {ahead}; sleep 1000; fi\n"
+        f"await -e {ahead}; exit 1"
+    )
+    assert cli.launch(*two, "--steps", 3, *job, code=1).json["checkpoint_step"] == 1
+    assert host_run(cli, 0)["checkpoint_step"] == 2
+    assert cli.resume().json["checkpoint_step"] == 3
+    assert sorted(cli("logs", "run").out.splitlines()) == ['[0] "w":1', '[1] "w":1']
+    assert cli.claims()["checkpoint"] == "proven"
+
+
+def test_a_slice_that_saved_nothing_is_retried_from_the_start(cli, two):
+    failed = cli.temp / "failed"
+    job = cli.job(f"{ON_FIRST} || [ -e {failed} ] || {{ touch {failed}; exit 1; }}")
+    assert cli.launch(*two, "--set", "retries=1", *job).json["total"]["attempts"] == 2
+    assert cli.claims()["integrity"] == "proven"
+
+
+def test_hosts_that_share_a_folder_resume_from_the_first_ones_save(cli, two):
+    job = cli.job(
+        '[ -z "$TPU_RUN_RESUME_FROM" ] || cat "$TPU_RUN_RESUME_FROM"/*\n'
+        'cd "$TPU_RUN_CHECKPOINT_DIR" 2>/dev/null || { await -d "$TPU_RUN_CHECKPOINT_DIR"; cd "$TPU_RUN_CHECKPOINT_DIR"; }\n'
+        "s=s$TPU_RUN_STEPS; mkdir -p $s; echo part $TPU_RUN_HOST_INDEX > $s/$TPU_RUN_HOST_INDEX\n"
+        "await -s $s/0 -a -s $s/1; saved $TPU_RUN_STEPS $s"
+    )
+    cli.launch(*two, "--set", f"checkpoints.dir={cli.temp}/shared/{{run_id}}", "--steps", 1, *job)
+    cli.resume("--steps", 2)
+    assert sorted(cli("logs", "run").out.splitlines()) == [
+        f"[{h}] part {p}" for h in "01" for p in "01"
+    ]
+    assert cli.claims()["checkpoint"] == "proven"
+
+
+def test_stop_and_resume_reach_every_host(cli, two):
+    cli.launch(*two, "--detach", "--steps", 4, *cli.job(PAUSING_JOB))
+    wait_for(lambda: cli.status()["checkpoint_step"] == 2)
+    standing = cli("stop", "run", "--json").json
+    assert (standing["status"], standing["checkpoint_step"]) == ("stopped", 2)
+    cli.refused("launch", "--resume", "--run-dir", "run", "--hosts", 3, saying="ran on 2 host(s)")
+    cli.refused("launch", "--resume", "--run-dir", "run", "--here", saying="ran on 2 host(s)")
+    assert cli.resume().json["last_step"] == 4
+    assert cli.claims()["completed"] == "proven"
+
+
+def test_no_host_starts_unless_all_can(cli, bed, pair):
+    job = cli.job(PAUSING_JOB)
+    setup = 'setup=["test $(hostname) = host0"]'
+    result = cli.launch(*bed.flags(*pair), "--set", setup, *job, code=1, run="failed-setup")
+    assert "host 1 (host1): setup failed" in result.err
+    pair[1].stop_sshd()
+    cli.refused(
+        "launch",
+        "--platform",
+        "cpu",
+        *bed.flags(*pair),
+        *job,
+        saying="host 1 (host1): it cannot be reached",
+    )
+    for host in pair:
+        wait_for(host.is_idle)
+        assert starts(host) == 0
+
+
+def test_a_slice_whose_laptop_died_before_the_start_never_starts(cli, bed, pair):
+    setup = "touch ~/paused; test $(hostname) = host0 || sleep 1000"
+    arguments = (*bed.flags(*pair), *cli.job(PAUSING_JOB))
+    launcher = cli.start_launch("--set", f'setup=["{setup}"]', *arguments)
+    wait_for(lambda: all((host.home / "paused").exists() for host in pair))
+    launcher.kill()
+    launcher.wait()
+    assert cli.status()["status"] == "failed"
+    for host in pair:
+        wait_for(host.is_idle)
+        (host.home / "go").touch()
+    cli.launch(*arguments)
+    assert [starts(host) for host in pair] == [1, 1]
+
+
+def test_a_slice_goes_on_without_the_laptop(cli, bed, pair):
+    launcher = cli.start_launch(*bed.flags(*pair), *cli.job(PAUSING_JOB))
+    for index in range(2):
+        wait_for_text(cli.run_dir / "stdout.log", f"[{index}] step 2")
+    launcher.kill()
+    launcher.wait()
+    assert cli.status()["status"] == "running"
+    for host in pair:
+        (host.home / "go").touch()
+    lines = cli("logs", "-f", "run").out.splitlines()
+    assert sorted(lines) == [f"[{index}] step {step}" for index in range(2) for step in range(1, 5)]
+    assert (cli.status()["status"], cli.claims()["checkpoint"]) == ("completed", "proven")
+    for index, host in enumerate(pair):
+        assert starts(host) == 1
+        assert_mirrored(cli, host, f"run/hosts/{index}")
+
+
+def test_a_rehearsed_slice_dies_with_its_launcher_and_resumes(cli, bed):
+    launcher = cli.start_launch("--hosts", 2, "--steps", 4, *cli.job(PAUSING_JOB))
+    for index in range(2):
+        wait_for_text(cli.run_dir / f"hosts/{index}/checkpoint.json", '"step":2')
+    launcher.send_signal(signal.SIGKILL)
+    launcher.wait()
+    wait_for(lambda: all(cli.status(f"run/hosts/{index}")["status"] == "crashed" for index in "01"))
+    assert cli.status()["status"] == "crashed"
+    assert cli.resume().json["last_step"] == 4
+    assert cli.claims()["integrity"] == "proven"
+
+
+def test_check_and_compare_look_at_every_host(cli, bed):
+    job = cli.job(
+        'step=$TPU_RUN_RESUME_STEP; w=$step; [ "$1" != forgetful ] || [ $TPU_RUN_HOST_INDEX = 0 ] || w=0\n'
+        "while [ $step -lt $TPU_RUN_STEPS ]; do step=$((step + 1)); w=$((w + 1)); progress $step\n"
+        '  [ $((step % 2)) = 1 ] || emit "{\\"event\\":\\"checkpoint\\",\\"step\\":$step,\\"state\\":{\\"w\\":$w}}"\ndone'
+    )
+    flags = ("--hosts", 2, "--steps", 12)
+    assert cli("check", *flags, "--json", *job).json["passed"]
+    report = cli("check", *flags, "--json", *job, "forgetful", code=1).json
+    assert (report["reason"], report["differing"]) == ("state_differs", ["w"])
+    cli.launch(*flags, *job, "forgetful", run="whole")
+    cli.launch("--hosts", 2, "--steps", 6, *job, "forgetful")
+    cli.resume("--steps", 12)
+    assert cli("compare", "run", "whole", "--json", code=1).json["message"].startswith("host 1")
