@@ -143,6 +143,23 @@ class Testbed:
         self.hosts.append(Host(self, len(self.hosts)))
         return self.hosts[-1]
 
+    def delay_laptop(self, round_trip_ms):
+        """Moves the laptop behind a slow link. Not with netem, which some kernels lack."""
+        hub, quiet = self.folder / "hub", "</dev/null >/dev/null 2>&1"
+        self.laptop.shell(
+            f"ip address flush dev bridge; ip link set bridge arp off;"
+            "ip tuntap add near mode tap; ip tuntap add far mode tap;"
+            "ip link set far up master bridge; ip link set near up;"
+            f"ip address add {SUBNET}.1/24 dev near;"
+            f"vde_switch --daemon --hub --tap near --sock {hub} {quiet};"
+            f"setsid -f sh -c 'sleep infinity | wirefilter -v {hub}:tap://far -d {round_trip_ms / 2}' {quiet}"
+        )
+        for host in self.hosts:
+            host.shell("ip neighbour flush all")
+        # The last line reads "rtt min/avg/max/mdev = 50.1/...".
+        ping = run(*self.prefix, "ping", "-c", 3, "-w", 30, self.hosts[0].address)
+        assert float(ping.split(" = ")[-1].split("/")[0]) >= 0.9 * round_trip_ms, ping
+
     def flags(self, *hosts):
         """What sends a job to these hosts."""
         return [

@@ -35,7 +35,7 @@ int print_plan(const Plan& plan, const Placement& placement, bool as_json) {
   const auto& config = plan.config;
   print_table(
       {{"folder", plan.root},
-       {"command", shell_join(command)},
+       {"command", command.empty() ? "the " + config.worker + " worker" : shell_join(command)},
        {"platform", config.platform},
        {"hosts", placement.size() == 0 ? "this machine" : list_briefly(host_names(placement))},
        {"steps", fmt::format("from {} to {}", plan.resume_step(),
@@ -73,7 +73,7 @@ void print_summary(const Outcome& outcome) {
   print_table(rows);
 }
 
-void say_what_next(const Outcome& outcome) {
+void say_what_next(const Outcome& outcome, const Placement& placement) {
   const auto& run = outcome.run;
   const auto folder = shell_quote(outcome.root.string());
   if (!run.environment_changes.empty())
@@ -95,7 +95,9 @@ void say_what_next(const Outcome& outcome) {
   const auto hint = run.hint.empty()      ? next
                     : run.checkpoint_step ? fmt::format("{}; {}", run.hint, next)
                                           : run.hint;
-  log_error({fmt::format("{}: {}", to_string(run.status), run.reason), hint});
+  const auto host = placement.hosts.size() == 1 ? placement.hosts.front().name() : "";
+  const auto where = run.reason.starts_with(host) ? "" : " on " + host;
+  log_error({fmt::format("{}{}: {}", to_string(run.status), where, run.reason), hint});
 }
 
 /// A run that is away may be going on, or have ended unseen. Only its hosts can tell.
@@ -154,7 +156,7 @@ int run(const Arguments& arguments) {
   auto summary = outcome.summary;
   summary.update({{"run_dir", outcome.root.string()}, {"reason", outcome.run.reason}});
   as_json ? print_json(summary) : print_summary(outcome);
-  say_what_next(outcome);
+  say_what_next(outcome, placement);
   if (outcome.run.status == Status::completed) return kExitYes;
   return outcome.signal ? kExitSignalBase + *outcome.signal : kExitNo;
 }

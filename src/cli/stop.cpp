@@ -34,11 +34,15 @@ int run(const Arguments& arguments) {
   const Dossier dossier(arguments.all("RUN").front());
   if (!dossier.is_away()) {
     stop_here(dossier);
-  } else if (arguments.has("--host-is-gone")) {
-    abandon_remote(dossier.root());
   } else {
     log_info("waiting for the job to save and end, and for its evidence");
-    stop_remote(dossier.root(), {.shows_output = false});
+    try {
+      stop_remote(dossier.root(), {.shows_output = false});
+    } catch (const StillAway& away) {
+      if (away.signal || !arguments.has("--host-is-gone")) throw;
+      log_warning(away.what());
+      abandon_remote(dossier.root());
+    }
     // Its launcher may be a moment from its end, or from a slice's next retry.
     if (dossier.lock_state().owner > 0) stop_here(dossier);
   }
@@ -54,13 +58,13 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command stop_command() {
-  return {
-      "stop",
-      "Ask a run to save and end, and wait for it",
-      {{"RUN", "FOLDER", "the run", false, true},
-       {"--host-is-gone", "", "give up on its SSH host for good, and keep what has been fetched"}},
-      {"tpu-run stop runs/first"},
-      run};
+  return {"stop",
+          "Ask a run to save and end, and wait for it",
+          {{"RUN", "FOLDER", "the run", false, true},
+           {"--host-is-gone", "",
+            "give up on an SSH host that does not answer; keep what has been fetched"}},
+          {"tpu-run stop runs/first"},
+          run};
 }
 
 }  // namespace tpu_run::cli

@@ -3,9 +3,11 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
 
+#include <array>
 #include <memory>
 
 #include "tpu_run/os/error.hpp"
@@ -28,6 +30,8 @@ std::string_view host_part(const sockaddr* address) {
   return {};
 }
 
+Fd new_socket() { return Fd(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)); }
+
 utsname own_names() {
   utsname names{};
   ::uname(&names);
@@ -36,18 +40,39 @@ utsname own_names() {
 
 }  // namespace
 
+Fd listen_on_free_port() {
+  auto socket = new_socket();
+  if (::listen(socket.get(), SOMAXCONN) != 0) throw os_error("find", "a free port");
+  return socket;
+}
+
+int port_of(const Fd& listener) {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin_port);
+}
+
+Fd accept_from(const Fd& listener) {
+  return Fd(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+}
+
+Fd connect_to(const std::string& address, int port, int leave_fd) {
+  sockaddr_in end{.sin_family = AF_INET, .sin_port = htons(port)};
+  auto socket = new_socket();
+  if (::inet_pton(AF_INET, address.c_str(), &end.sin_addr) != 1 ||
+      (::connect(socket.get(), reinterpret_cast<sockaddr*>(&end), sizeof end) != 0 &&
+       errno != EINPROGRESS))
+    return Fd();
+  std::array<pollfd, 2> watched{{{socket.get(), POLLOUT, 0}, {leave_fd, POLLIN, 0}}};
+  ::poll(watched.data(), watched.size(), -1);
+  return watched[0].revents == POLLOUT ? std::move(socket) : Fd();
+}
+
 std::vector<int> free_ports(std::size_t count) {
   std::vector<Fd> held;
   std::vector<int> ports;
-  while (ports.size() < count) {
-    const int fd = held.emplace_back(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)).get();
-    sockaddr_in address{.sin_family = AF_INET};
-    auto* generic = reinterpret_cast<sockaddr*>(&address);
-    socklen_t size = sizeof address;
-    if (::bind(fd, generic, size) != 0 || ::getsockname(fd, generic, &size) != 0)
-      throw os_error("find", "a free port");
-    ports.push_back(ntohs(address.sin_port));
-  }
+  while (ports.size() < count) ports.push_back(port_of(held.emplace_back(listen_on_free_port())));
   return ports;
 }
 

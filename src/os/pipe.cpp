@@ -18,7 +18,6 @@ namespace {
 constexpr int kPipeBytes = 1 << 20;
 
 Pipe prepared(Fd reader, Fd writer) {
-  ::fcntl(reader.get(), F_SETFL, O_NONBLOCK);
   ::fcntl(reader.get(), F_SETPIPE_SZ, kPipeBytes);
   return {std::move(reader), std::move(writer)};
 }
@@ -26,9 +25,15 @@ Pipe prepared(Fd reader, Fd writer) {
 }  // namespace
 
 Pipe Pipe::unnamed() {
+  auto pipe = small();
+  return prepared(std::move(pipe.reader), std::move(pipe.writer));
+}
+
+Pipe Pipe::small() {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error("create", "a pipe");
-  return prepared(Fd(ends[0]), Fd(ends[1]));
+  ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  return {Fd(ends[0]), Fd(ends[1])};
 }
 
 Pipe Pipe::named(const fs::path& path) {

@@ -120,22 +120,21 @@ PipedProcess::PipedProcess(const Strings& arguments)
   const auto& name = arguments.front();
   const auto program = find_program(name, variables);
   if (!program) throw Error(fmt::format("{} was not found", name), "install it, or add it to PATH");
-  // Not Pipe: a user may have only so many roomy ones, and a slice takes two for each host.
-  std::array<int, 2> in{-1, -1}, out{-1, -1};
-  const bool made = ::pipe2(in.data(), O_CLOEXEC) == 0 && ::pipe2(out.data(), O_CLOEXEC) == 0;
-  const Fd its_input(in[0]), its_output(out[1]);
-  input_ = Fd(in[1]);
-  output_ = Fd(out[0]);
-  if (!made || !errors_) throw os_error("start", name);
-  for (const int fd : {input(), output()}) ::fcntl(fd, F_SETFL, O_NONBLOCK);
+  if (!errors_) throw os_error("start", name);
+  auto in = Pipe::small(), out = Pipe::small();
+  input_ = std::move(in.writer);
+  output_ = std::move(out.reader);
+  ::fcntl(in.reader.get(), F_SETFL, 0);
+  ::fcntl(input(), F_SETFL, O_NONBLOCK);
   // The library's own pipe must not leak into a child that another thread starts meanwhile.
   static std::mutex starting;
   const std::lock_guard lock(starting);
   try {
     boost::asio::io_context context;
     auto assignments = as_assignments(variables);
-    bp::process child(context, program->string(), Strings(arguments.begin() + 1, arguments.end()),
-                      ChildSetup{out[1], errors_.get(), {}, c_strings(assignments), in[0]});
+    bp::process child(
+        context, program->string(), Strings(arguments.begin() + 1, arguments.end()),
+        ChildSetup{out.writer.get(), errors_.get(), {}, c_strings(assignments), in.reader.get()});
     pid_ = child.id();
     child.detach();
   } catch (const boost::system::system_error& error) {

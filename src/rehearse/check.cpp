@@ -73,7 +73,10 @@ CheckResult rehearse(const Plan& plan, const CheckRequest& request, const fs::pa
   for (std::size_t host = 0;
        host < (slice ? slice->saving_hosts() : 1) && result.failure() == nullptr; ++host) {
     result.scenarios.clear();
-    examiner.emplace(plan, folder, reference, request.tolerance, host).examine(interrupted, result);
+    examiner
+        .emplace(plan, folder, reference, request.tolerance,
+                 Examiner::Subject{host, !request.placement.hosts.empty()})
+        .examine(interrupted, result);
     if (slice && any_reason(result, "state_differs"))
       result.notes.insert("it shows first on " + slice->hosts[host].name);
   }

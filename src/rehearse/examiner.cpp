@@ -48,14 +48,16 @@ bool made_a_step(const AttemptTrace& attempt) {
 }  // namespace
 
 Examiner::Examiner(const Plan& plan, fs::path folder, const Lane& reference, Tolerance tolerance,
-                   std::size_t host)
+                   Subject subject)
     : plan_(plan),
       folder_(std::move(folder)),
-      host_(host),
+      host_(subject.host),
       reference_lane_(reference),
-      reference_(read_traces(folder_ / reference.name, host)),
+      reference_(read_traces(folder_ / reference.name, host_)),
       tolerance_(tolerance),
-      comparer_(reader_for(plan, folder_ / reference.name, tolerance), tolerance) {}
+      comparer_(subject.ran_elsewhere ? ContentReader({}, own_variables(), tolerance)
+                                      : reader_for(plan, folder_ / reference.name, tolerance),
+                tolerance) {}
 
 void Examiner::examine(const std::vector<Lane>& lanes, CheckResult& result) {
   const bool usable = result.scenarios.emplace_back(examine_reference()).outcome == Outcome::passed;

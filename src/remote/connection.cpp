@@ -23,7 +23,8 @@ const std::string& bootstrap_script() {
       R"sh((umask 077; mkdir -p "$h/bin") && head -c {2} >"$t" && [ $(wc -c <"$t") = {2} ] && )sh"
       R"sh(chmod 700 "$t" && {{ sync "$t"; mv "$t" "$b"; }} || {{ rm -f "$t"; exit 1; }}; }}; )sh"
       R"sh(exec "$b" {3})sh",
-      sha256_file(kOwnBinary).substr(0, 16), kLacksBinary, fs::file_size(kOwnBinary), kServeCommand);
+      sha256_file(kOwnBinary).substr(0, 16), kLacksBinary, fs::file_size(kOwnBinary),
+      kServeCommand);
   return kScript;
 }
 
@@ -34,12 +35,13 @@ Strings far_end(const std::optional<Host>& host, Prompts prompts) {
 
 }  // namespace
 
-Connection::Connection(const std::optional<Host>& host, Prompts prompts, int leave_fd)
+Connection::Connection(const std::optional<Host>& host, Prompts prompts)
     : host_(host),
       process_(far_end(host, prompts)),
-      channel_(process_.output(), process_.input(), leave_fd) {}
+      channel_(process_.output(), process_.input()) {}
 
-void Connection::await_greeting() {
+void Connection::await_greeting(int leave_fd) {
+  channel_ = Channel(process_.output(), process_.input(), leave_fd);
   // Any other line is from the login scripts.
   while (const auto line = channel_.receive_line(kGreetingPatienceS)) {
     if (line->starts_with(kLacksBinary)) send_binary(line->substr(kLacksBinary.size()));
@@ -75,12 +77,14 @@ Connection::Loss Connection::explain_loss() {
   if (contains(result.err, "Host key verification failed"))
     return {{"its host key is not known",
              fmt::format("run {} once, and check the key that it shows", try_it)},
-            false};
+            false,
+            true};
   const int code = result.returncode.value_or(kSshFailed);
   if (host_ && (code == kSshFailed || code <= 0))
     return {{"it cannot be reached: " + said,
              fmt::format("check that {} logs in without asking anything", try_it)},
-            true};
+            true,
+            contains(result.err, "Permission denied")};
   return {{"tpu-run cannot run there: " + said,
            "it needs room in ~/.tpu-run, on a disk that allows programs; TPU_RUN_HOME there names "
            "another folder"},

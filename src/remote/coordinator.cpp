@@ -55,16 +55,18 @@ Errand Coordinator::errand_for(std::size_t index) const {
   if (index > 0) errand.opening.name.base.clear();
   errand.host = placement.hosts[index];
   // Several hosts would ask on one terminal at once.
-  if (!whereabouts_.is_slice() && live_terminal_width()) errand.prompts = Prompts::allowed;
+  errand.may_prompt = !whereabouts_.is_slice() && live_terminal_width();
   if (purpose_ != Purpose::stop_only)
     errand.mirror = {folder, whereabouts_.is_slice() ? Strings{} : placement.kept_here};
   return errand;
 }
 
-Coordinator::Result Coordinator::run(const Parcel* parcel, const std::vector<Job>& jobs) {
+Coordinator::Result Coordinator::run(const Parcel* parcel, const std::vector<Job>& jobs,
+                                     std::unique_ptr<Connection> to_first_host) {
   for (std::size_t index = 0; index < whereabouts_.placement.size(); ++index) {
     auto errand = errand_for(index);
     errand.parcel = parcel;
+    errand.connection = std::exchange(to_first_host, nullptr);
     if (parcel != nullptr) errand.job = jobs.at(index);
     links_.emplace_back(std::move(errand), news_.writer.get());
   }
@@ -81,8 +83,10 @@ Coordinator::Result Coordinator::run(const Parcel* parcel, const std::vector<Job
     note_refusal(reports);
     listen(reports);
     if (whereabouts_.is_slice() && purpose_ != Purpose::stop_only) lead_slice(reports);
+    const bool done = all(reports, [](const Report& report) { return report.done; });
+    if (done && slice_logs_) slice_logs_->finish();
     show(reports);
-    if (all(reports, [](const Report& report) { return report.done; })) return result_;
+    if (done) return result_;
     const auto is_current = [](const Report& report) {
       return report.done || (report.state && !report.state->over &&
                              (report.caught_up || report.is(Stage::preparing)));
@@ -98,10 +102,14 @@ Coordinator::Result Coordinator::run(const Parcel* parcel, const std::vector<Job
 void Coordinator::note_refusal(const Reports& reports) {
   for (std::size_t index = 0; index < reports.size(); ++index) {
     result_.opened = result_.opened || reports[index].is(Stage::started);
-    if (result_.refusal || !reports[index].is(Stage::refused)) continue;
+    if (!reports[index].is(Stage::refused)) continue;
     const auto& state = *reports[index].state;
+    // A host that was only stopped for another's sake is not the cause.
+    if (result_.refusal && (result_.refusal_cause != kStoppedEarly || state.cause == kStoppedEarly))
+      continue;
     result_.refusal = about(index, {state.error, state.hint});
-    result_.refusal_cause = state.cause == kSetupFailed ? kSetupFailed : kNeverStarted;
+    result_.refusal_cause =
+        state.cause == kSetupFailed || state.cause == kStoppedEarly ? state.cause : kNeverStarted;
     result_.setup_log = links_[index].setup_output(0);
   }
 }
@@ -135,6 +143,11 @@ void Coordinator::order(bool abort) {
 void Coordinator::lead_slice(const Reports& reports) {
   if (plan_ != nullptr && !orders_.go && !orders_.stop && all_are(reports, Stage::ready))
     start_slice(reports);
+  // In a shared folder, the first host sets aside what is half written before any other writes.
+  if (orders_.go && (!shared_folder_ || reports.front().is(Stage::started)) &&
+      !std::exchange(all_told_to_go_, true)) {
+    for (auto& link : links_) link.give(orders_);
+  }
   // All hosts or none: the process that was to start them is gone.
   const auto can_start = [](const Report& report) { return !report.state || report.state->has_go; };
   if (plan_ == nullptr && !all(reports, can_start)) order(true);
@@ -169,7 +182,7 @@ void Coordinator::start_slice(const Reports& reports) {
   orders_.go = reports.front().state->offer;
   if (!hosts.empty() && !hosts.front().internal_address.empty())
     orders_.go->address = hosts.front().internal_address;
-  for (auto& link : links_) link.give(orders_);
+  links_.front().give(orders_);
 }
 
 void Coordinator::show(const Reports& reports) {
@@ -212,7 +225,7 @@ void Coordinator::let_go_if_due(const Reports& reports) {
     const auto& report = reports[index];
     // The hosts that can be reached hear of a stop first.
     const auto has_heard = [](const Report& other) {
-      return other.failure || other.lost || (other.state && other.state->over);
+      return other.failure || other.lost || other.done;
     };
     if (report.failure && (!orders_.stop || all(reports, has_heard)))
       let_go(about(index, *report.failure));

@@ -8,7 +8,7 @@ namespace tpu_run {
 namespace {
 
 void seal_placeholder(const fs::path& root, RunRecord run, const Coordinator::Result& result) {
-  run.status = Status::failed;
+  run.status = result.refusal_cause == kStoppedEarly ? Status::stopped : Status::failed;
   run.wall_s = 0;
   if (result.refusal) run.cause = result.refusal_cause;
   run.reason =
@@ -34,7 +34,7 @@ bool never_started(const fs::path& root) {
   if (!is_dossier(root) || is_away(root) || !list_checkpoint_records(root).empty()) return false;
   const auto cause =
       member(Json::parse(read_file_if_readable(root / kRunFile), nullptr, false), "cause");
-  return cause == kNeverStarted || cause == kSetupFailed;
+  return cause == kNeverStarted || cause == kSetupFailed || cause == kStoppedEarly;
 }
 
 void bring_home(const fs::path& root, const std::optional<Whereabouts>& whereabouts,

@@ -29,12 +29,19 @@ void seal_if_left_open(const fs::path& root) {
   if (const auto lock = Lock::acquire(root / kLockFile)) seal_slice(root, {});
 }
 
+/// Logging in takes about as long as reading a large source, so the two overlap.
+std::unique_ptr<Connection> connect_early(const Placement& placement) {
+  if (placement.hosts.size() != 1) return nullptr;
+  return std::make_unique<Connection>(placement.hosts.front(), Prompts::never);
+}
+
 class RemoteLaunch {
  public:
   RemoteLaunch(const LaunchRequest& request, const Placement& placement, const Watch& watch)
       : request_(request_for(request, placement)),
         placement_(placement),
         watch_(watch),
+        early_(connect_early(placement)),
         plan_(plan_remote(request, placement)),
         parcel_(pack()),
         signals_(SignalInbox::for_stop_requests()) {
@@ -92,9 +99,9 @@ class RemoteLaunch {
     Coordinator::Result result;
     try {
       result = Coordinator(root, whereabouts, Coordinator::Purpose::launch, watch_, signals_)
-                   .run(&*parcel_, jobs);
+                   .run(&*parcel_, jobs, std::move(early_));
       has_changed_ =
-          has_changed_ || result.opened || (folder_ && result.refusal_cause == kSetupFailed);
+          has_changed_ || result.opened || (folder_ && result.refusal_cause != kNeverStarted);
       if (has_changed_ && folder_) folder_->keep();
       if (result.opened || (has_changed_ && !plan_.resumption)) {
         bring_home(root, whereabouts, result);
@@ -108,14 +115,15 @@ class RemoteLaunch {
       throw LateError(as_error(exception));
     }
     mark_home(root);
-    const auto refusal = result.refusal.value_or(nonsense_from_other_end());
-    if (has_changed_) throw LateError(refusal);
-    throw Error(refusal);
+    const auto why = result.refusal.value_or(nonsense_from_other_end());
+    if (has_changed_) throw LateError(why);
+    throw Error(why);
   }
 
   LaunchRequest request_;
   const Placement& placement_;
   const Watch& watch_;
+  std::unique_ptr<Connection> early_;
   Plan plan_;
   std::optional<Parcel> parcel_;
   SignalInbox signals_;
@@ -135,7 +143,7 @@ Plan plan_remote(const LaunchRequest& request, const Placement& placement) {
 void require_reachable(const Placement& placement) {
   parallel_for(placement.hosts.size(), placement.hosts.size(), [&](std::size_t index) {
     const auto& host = placement.hosts[index];
-    Connection connection(host, Prompts::never, -1);
+    Connection connection(host, Prompts::never);
     try {
       try {
         connection.await_greeting();

@@ -65,49 +65,46 @@ void Link::update(const std::function<void()>& change) {
 void Link::work() {
   try {
     double pause = kFirstPauseS;
-    for (auto loss = connect_once(); loss; loss = connect_once()) {
+    auto loss = connect_once();
+    if (loss && loss->needs_user && errand_.may_prompt) loss = connect_once(Prompts::allowed);
+    for (; loss; loss = connect_once()) {
       if (!loss->may_pass || !was_reached_ || !errand_.reconnects) return give_up(loss->error);
       pause = report().lost ? std::min(2 * pause, kLongestPauseS) : kFirstPauseS;
       update([&] { report_.lost = loss->error; });
       wait_readable({leave_.reader.get()}, pause);
     }
   } catch (const std::exception& exception) {
-    give_up(as_error(exception));
+    give_up(exception);
   }
 }
 
-void Link::give_up(const Error& error) {
+void Link::give_up(const std::exception& why) {
   update([&] {
     if (committed_) {
-      report_.failure = error;
+      report_.failure = as_error(why);
       return;
     }
-    report_.state = {.stage = Stage::refused,
-                     .over = true,
-                     .cause = kNeverStarted,
-                     .error = error.what(),
-                     .hint = error.hint()};
+    report_.state = refusal(why);
     report_.lost.reset();
     report_.done = true;
   });
 }
 
-std::optional<Connection::Loss> Link::connect_once() {
+std::optional<Connection::Loss> Link::connect_once(Prompts prompts) {
   const auto require_wanted = [&] {
-    if (is_readable(leave_.reader.get()))
-      throw Error("it was stopped before the job started", "launch it again");
+    if (is_readable(leave_.reader.get())) throw StoppedEarly();
   };
   require_wanted();
-  Connection connection(errand_.host, was_reached_ ? Prompts::never : errand_.prompts,
-                        leave_.reader.get());
+  const auto connection = errand_.connection ? std::move(errand_.connection)
+                                             : std::make_unique<Connection>(errand_.host, prompts);
   try {
-    connection.await_greeting();
-    converse(connection.channel());
-    connection.close();
+    connection->await_greeting(leave_.reader.get());
+    converse(connection->channel());
+    connection->close();
   } catch (const ConnectionLost&) {
     require_wanted();
-    was_reached_ = was_reached_ || connection.was_reached();
-    return connection.explain_loss();
+    was_reached_ = was_reached_ || connection->was_reached();
+    return connection->explain_loss();
   }
   update([&] { report_.done = true; });
   return std::nullopt;
@@ -170,7 +167,7 @@ void Link::send_job(Channel& channel) {
   update([&] { committed_ = false; });
   const auto commit = [&] {
     update([&] {
-      if (orders_.stop) throw Error("it was stopped before the job started", "launch it again");
+      if (orders_.stop) throw StoppedEarly();
       committed_ = true;
     });
   };
@@ -197,6 +194,8 @@ void Link::take_state(const Frame& frame) {
     report_.state = state;
     report_.lost.reset();
     if (state.stage != Stage::absent) committed_ = true;
+    if (state.over && state.stage == Stage::started && !state.error.empty())
+      notes_.push_back(state.error);
     // A launcher that was killed could not say so.
     const bool died = state.over && !state.completed && !state.trouble_age_s;
     report_.state->failed = state.failed || died;

@@ -110,6 +110,12 @@ std::size_t Parcel::send_wanted(Channel& channel) const {
                   if (piece.number > kLookForErrorsAfter && channel.receive(0))
                     throw nonsense_from_other_end();
                 });
+    if (plan_.source.contains(path) && !plan_.secrets.values().empty() &&
+        sha256_file(path) != file->second.digest)
+      log_warning(
+          fmt::format("{} holds a secret, and the host runs it with that masked; have it read a "
+                      "variable listed under \"secrets\"",
+                      path));
   }
   channel.send({Frame::Kind::end});
   return wanted.size();

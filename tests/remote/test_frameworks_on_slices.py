@@ -14,7 +14,7 @@ TORCH = REPO / ".tools/torch/bin/python"
 
 @pytest.fixture
 def example(cli):
-    shutil.copytree(REPO / "configs/jax-data-parallel", cli.folder, dirs_exist_ok=True)
+    shutil.copytree(REPO / "configs/slice", cli.folder, dirs_exist_ok=True)
 
 
 def test_the_example_passes_check_and_proves_no_distribution(cli, bed, example):

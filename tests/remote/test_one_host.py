@@ -65,6 +65,27 @@ def test_odd_outputs_verify(cli, host, ssh):
     subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd=cli.run_dir, check=True)
 
 
+def test_a_mirror_holds_a_whole_checkpoint_while_the_job_prunes_its_own(cli, host, ssh):
+    job = cli.job(
+        'cd "$TPU_RUN_CHECKPOINT_DIR"; step=$TPU_RUN_RESUME_STEP; [ $step = 0 ] || exit 0\n'
+        "while :; do step=$((step + 1)); head -c 3000000 /dev/urandom > draft; mv draft w$step\n"
+        'saved $step w$step; until grep -qs "w$step\\"" ../checkpoint.json; do sleep .01; done; done'
+    )
+    launcher = cli.start_launch(*ssh, "--set", "checkpoints.keep=2", *job)
+    wait_for(
+        lambda: (
+            cli.run_dir.joinpath("run.json").exists()
+            and (cli.status()["checkpoint_step"] or 0) > 10
+        )
+    )
+    host.stop_sshd()
+    host.kill("tpu-run")
+    launcher.kill()
+    launcher.wait()
+    step = cli("stop", "run", "--host-is-gone", "--json").json["checkpoint_step"]
+    assert f"resuming from step {step}" in cli.resume(code=None).err
+
+
 def test_a_file_rewritten_under_the_same_size_and_time_is_fetched_again(cli, host, ssh):
     write = 'echo $1 > ~/draft; touch -d @1000 ~/draft; cp -p ~/draft "$TPU_RUN_OUTPUT_DIR/x"'
     job = cli.job(f"write() {{ {write}; }}; write old; await -e ~/go; write new")
@@ -95,7 +116,8 @@ def test_no_secret_is_in_arguments_or_files(cli, bed, host, ssh):
     wait_for((host.home / "paused").exists)
     assert SECRET not in subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
     (host.home / "go").touch()
-    assert SECRET not in cli.finish(launcher).err
+    shown = cli.finish(launcher).err
+    assert SECRET not in shown and "job.sh holds a secret" in shown
     assert (cli.run_dir / "stdout.log").read_text() == f"<masked> x/<masked>/y {len(SECRET)} []\n"
     assert "setup <masked>" in (cli.run_dir / "setup.log").read_text()
     everything = files_of(bed.folder.parent)

@@ -31,6 +31,21 @@ def test_an_unknown_host_key(cli, bed, ssh):
     cli.refused(*LAUNCH, *ssh, saying="host0: its host key is not known")
 
 
+def test_on_a_terminal_ssh_asks_about_a_new_host_key(cli, bed, ssh):
+    (bed.folder / "known_hosts").write_text("")
+    user, terminal = os.openpty()
+    asking = ("--ssh-option", "StrictHostKeyChecking=ask")
+    prefix = [*bed.prefix, "setsid", "--wait", "--ctty"]
+    launcher = cli.start_launch(*ssh, *asking, prefix=prefix, env={"TERM": "xterm"}, stdin=terminal, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    while b"Are you sure" not in shown:
+        shown += os.read(user, 1000)
+    os.write(user, b"yes\n")
+    assert cli.finish(launcher).json["status"] == "completed"
+    os.close(user)
+
+
 def test_a_wrong_architecture(cli, host, ssh):
     host.program("uname", "#!/bin/sh\necho Linux riscv64")
     cli.refused(*LAUNCH, *ssh, saying="host0: it is a Linux riscv64 machine")

@@ -76,10 +76,10 @@ def test_a_run_can_be_stopped_during_setup(cli, host, ssh):
     launcher = cli.start_launch(*ssh)
     wait_for((host.home / "paused").exists)
     assert cli.status()["status"] == "running"
-    launcher.terminate()
-    assert "stopped" in cli.finish(launcher, 143).err
+    cli("stop", "run")
+    assert "stopped before the job started" in cli.finish(launcher, 1).err
     assert not host.processes("sleep 1000") and not list(host.home.rglob("ran"))
-    assert not cli.run_dir.exists()
+    assert cli.status()["status"] == "stopped"
 
 
 def test_a_setup_that_edits_the_source_is_refused(cli, ssh):

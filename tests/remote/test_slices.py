@@ -75,7 +75,7 @@ def test_a_slice_that_saved_nothing_is_retried_from_the_start(cli, two):
 def test_hosts_that_share_a_folder_resume_from_the_first_ones_save(cli, two):
     job = cli.job(
         '[ -z "$TPU_RUN_RESUME_FROM" ] || cat "$TPU_RUN_RESUME_FROM"/*\n'
-        'cd "$TPU_RUN_CHECKPOINT_DIR" 2>/dev/null || { await -d "$TPU_RUN_CHECKPOINT_DIR"; cd "$TPU_RUN_CHECKPOINT_DIR"; }\n'
+        'cd "$TPU_RUN_CHECKPOINT_DIR"\n'
         "s=s$TPU_RUN_STEPS; mkdir -p $s; echo part $TPU_RUN_HOST_INDEX > $s/$TPU_RUN_HOST_INDEX\n"
         "await -s $s/0 -a -s $s/1; saved $TPU_RUN_STEPS $s"
     )
@@ -124,7 +124,7 @@ def test_a_slice_whose_laptop_died_before_the_start_never_starts(cli, bed, pair)
     wait_for(lambda: all((host.home / "paused").exists() for host in pair))
     launcher.kill()
     launcher.wait()
-    assert cli.status()["status"] == "failed"
+    assert cli.status()["status"] == "stopped"
     for host in pair:
         wait_for(host.is_idle)
         (host.home / "go").touch()
@@ -147,6 +147,29 @@ def test_a_slice_goes_on_without_the_laptop(cli, bed, pair):
     for index, host in enumerate(pair):
         assert starts(host) == 1
         assert_mirrored(cli, host, f"run/hosts/{index}")
+
+
+@pytest.mark.parametrize("victim", ["job.sh", "__serve"])
+def test_hosts_fail_together_without_the_laptop(cli, bed, victim):
+    hosts = [bed.add_host() for _ in range(3)]
+    launcher = cli.start_launch(*bed.flags(*hosts), *cli.job(PAUSING_JOB))
+    for index in range(3):
+        wait_for_text(cli.run_dir / "stdout.log", f"[{index}] step 2")
+    launcher.kill()
+    launcher.wait()
+    hosts[2].kill(victim)
+    wait_for(lambda: all(host.is_idle() for host in hosts), "the end of the slice")
+    assert cli.status()["reason"].startswith("host 2 (host2): ")
+
+
+def test_a_host_that_finishes_first_does_not_end_the_others(cli, bed):
+    hosts = [bed.add_host() for _ in range(3)]
+    launcher = cli.start_launch(*bed.flags(*hosts), *cli.job(PAUSING_JOB))
+    for host in (hosts[1], hosts[0], hosts[2]):
+        wait_for((host.home / "paused").exists)
+        (host.home / "go").touch()
+        wait_for(host.is_idle)
+    assert cli.finish(launcher).json["status"] == "completed"
 
 
 def test_a_rehearsed_slice_dies_with_its_launcher_and_resumes(cli, bed):

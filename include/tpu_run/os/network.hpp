@@ -3,7 +3,17 @@
 #include <string>
 #include <vector>
 
+#include "tpu_run/os/file.hpp"
+
 namespace tpu_run {
+
+// TCP over IPv4. None of the sockets blocks.
+Fd listen_on_free_port();
+int port_of(const Fd& listener);
+/// Closed if nobody is waiting.
+Fd accept_from(const Fd& listener);
+/// To a numeric address. Closed if that fails, or once `leave_fd` is readable.
+Fd connect_to(const std::string& address, int port, int leave_fd);
 
 /// Different TCP ports on which nothing listens at this moment.
 std::vector<int> free_ports(std::size_t count);

@@ -14,6 +14,8 @@ struct Pipe {
   Fd writer;
 
   static Pipe unnamed();
+  /// Of the usual size, since a user may have only a few dozen roomy ones.
+  static Pipe small();
   /// Others open `path` to write. Our own `writer` keeps the pipe from ending between them.
   static Pipe named(const fs::path& path);
 

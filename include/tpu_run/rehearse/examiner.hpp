@@ -11,8 +11,14 @@ namespace tpu_run {
 /// Reads what a rehearsal's lanes did, and judges each against the uninterrupted one.
 class Examiner {
  public:
+  struct Subject {
+    /// Which host of a slice.
+    std::size_t host = 0;
+    /// The Python that such a run names is another machine's word, and is not run here.
+    bool ran_elsewhere = false;
+  };
   Examiner(const Plan& plan, fs::path folder, const Lane& reference, Tolerance tolerance,
-           std::size_t host);
+           Subject subject);
 
   /// Adds a scenario for the uninterrupted run, and one for each interruption.
   void examine(const std::vector<Lane>& lanes, CheckResult& result);

@@ -11,10 +11,12 @@ namespace tpu_run {
 class Connection {
  public:
   /// With no `host`, the far end is a process of this machine.
-  Connection(const std::optional<Host>& host, Prompts prompts, int leave_fd);
+  /// It is made in the background from here on.
+  Connection(const std::optional<Host>& host, Prompts prompts);
 
   /// Waits for the far end's first line, and sends it the binary if it has none.
-  void await_greeting();
+  /// From then on, nothing waits once `leave_fd` is readable.
+  void await_greeting(int leave_fd = -1);
   [[nodiscard]] Channel& channel() { return channel_; }
   /// Whether we got past the login, even if it was lost after that.
   [[nodiscard]] bool was_reached() const { return reached_; }
@@ -22,7 +24,9 @@ class Connection {
   struct Loss {
     Error error;
     /// Only the network is at fault.
-    bool may_pass;
+    bool may_pass = false;
+    /// A password, or a look at a new host key, might get us in.
+    bool needs_user = false;
   };
   /// After ConnectionLost.
   Loss explain_loss();

@@ -42,7 +42,8 @@ class Coordinator {
     std::optional<int> signal;
   };
   /// `parcel` and `jobs`, one for each host, are for a launch. Throws StillAway.
-  Result run(const Parcel* parcel = nullptr, const std::vector<Job>& jobs = {});
+  Result run(const Parcel* parcel = nullptr, const std::vector<Job>& jobs = {},
+             std::unique_ptr<Connection> to_first_host = {});
 
  private:
   using Reports = std::vector<Report>;
@@ -68,6 +69,7 @@ class Coordinator {
   bool shared_folder_ = false;
   Result result_;
   Orders orders_;
+  bool all_told_to_go_ = false;
   bool announced_ = false;
   std::optional<double> stop_asked_at_;
   std::string unreachable_;
@@ -76,7 +78,7 @@ class Coordinator {
   std::optional<SliceLogs> slice_logs_;
   double next_commit_at_ = 0;
   std::optional<View> view_;
-  Pipe news_ = Pipe::unnamed();
+  Pipe news_ = Pipe::small();
   std::deque<Link> links_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -22,7 +23,10 @@ struct Errand {
   /// Null unless the job is yet to be sent. It must outlive the link.
   const Parcel* parcel = nullptr;
   Job job;
-  Prompts prompts = Prompts::never;
+  /// One that is already being made, if any.
+  std::unique_ptr<Connection> connection;
+  /// Whether ssh may ask the user, if it cannot get in otherwise.
+  bool may_prompt = false;
   /// Whether a lost connection is made again.
   bool reconnects = true;
 };
@@ -64,19 +68,19 @@ class Link {
  private:
   void work();
   /// Nothing once the errand is done.
-  std::optional<Connection::Loss> connect_once();
+  std::optional<Connection::Loss> connect_once(Prompts prompts = Prompts::never);
   void converse(Channel& channel);
   void send_job(Channel& channel);
   void take_state(const Frame& frame);
   void take_setup_output(const Frame& frame);
   void begin_mirror(Channel& channel, std::optional<Mirror>& mirror);
-  void give_up(const Error& error);
+  void give_up(const std::exception& why);
   void update(const std::function<void()>& change);
 
   Errand errand_;
   int news_fd_;
-  Pipe wake_ = Pipe::unnamed();
-  Pipe leave_ = Pipe::unnamed();
+  Pipe wake_ = Pipe::small();
+  Pipe leave_ = Pipe::small();
 
   mutable std::mutex mutex_;
   Report report_;

@@ -6,6 +6,7 @@
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/network.hpp"
+#include "tpu_run/remote/serve/peers.hpp"
 #include "tpu_run/remote/serve/setup.hpp"
 #include "tpu_run/remote/serve/slice_variables.hpp"
 
@@ -49,24 +50,27 @@ class Runner {
         reserve.close();
         if (std::exchange(state_.stage, Stage::started) != Stage::started) ticket_.record(state_);
       });
-      outcome.run.status == Status::completed ? ticket_.note_completed()
-                                              : ticket_.note_trouble(true);
+      const auto status = outcome.run.status;
+      status == Status::completed ? ticket_.note_completed() : note_trouble(true);
+      if (peers_ && status != Status::failed && status != Status::stalled)
+        peers_->leave_in_good_order();
     } catch (const std::exception& exception) {
       reserve.close();
-      const bool in_setup = dynamic_cast<const SetupFailed*>(&exception) != nullptr;
-      const auto error = as_error(exception);
-      if (state_.stage != Stage::started)
-        return ticket_.refuse(error, in_setup ? kSetupFailed : kNeverStarted);
-      state_.error = error.what();
+      if (state_.stage != Stage::started) return ticket_.record(refusal(exception));
+      state_.error = as_error(exception).what();
       ticket_.record(state_);
     }
   }
 
  private:
-  [[nodiscard]] LaunchRequest make_request() const {
+  void note_trouble(bool failed) {
+    if (ticket_.note_trouble(failed) && failed) peers_.reset();
+  }
+
+  [[nodiscard]] LaunchRequest make_request() {
     Assignment assignment{.run_id = ticket_.folder().parent_path().filename(),
                           .git = job_.git,
-                          .on_trouble = [this](bool failed) { ticket_.note_trouble(failed); },
+                          .on_trouble = [this](bool failed) { note_trouble(failed); },
                           .must_end_at_once = [this] { return ticket_.orders().abort; }};
     for (const auto& [path, digest] : source_) assignment.source.push_back(path);
     if (job_.in_slice) assignment.slice_step = job_.slice_step;
@@ -118,15 +122,20 @@ class Runner {
   }
 
   void require_not_stopped() {
-    if (signals_.take() || ticket_.orders().stop)
-      throw Error("it was stopped before the job started", "launch it again");
+    if (signals_.take() || ticket_.orders().stop) throw StoppedEarly();
   }
 
   void join_slice(Plan& plan) {
     state_.machine = machine_identity();
-    if (ticket_.index() == 0)
+    // A rehearsal times its own endings, and a slice of this machine never loses its coordinator.
+    const bool has_peers = !ticket_.is_local() && job_.interruption.empty();
+    Fd listener;
+    if (ticket_.index() == 0) {
+      if (has_peers) listener = listen_on_free_port();
       state_.offer = {own_address(ticket_), free_ports(kSlicePorts),
+                      has_peers ? port_of(listener) : 0,
                       fs::weakly_canonical(fs::absolute(ticket_.dossier()))};
+    }
     ticket_.record(state_);
     std::optional<Rendezvous> go;
     const auto may_start = [&] {
@@ -137,6 +146,11 @@ class Runner {
       throw Error("the other hosts of the slice did not become ready in time", "launch it again");
     plan.assignment->variables = slice_variables(*go, ticket_.index(), job_.host_count,
                                                  plan.config.platform, ticket_.is_local());
+    if (has_peers) {
+      peers_.emplace(std::move(listener), *go, job_.password, [this] {
+        ticket_.give({.stop = true, .abort = true}, Ticket::Runner::this_process);
+      });
+    }
     if (!job_.follows_leader) return;
     plan.assignment->leader->root = go->leader_root;
     if (!ticket_.is_local() && !fs::is_directory(fs::path(go->leader_root).parent_path()))
@@ -149,6 +163,7 @@ class Runner {
   const Manifest& source_;
   SignalInbox signals_;
   HostState state_;
+  std::optional<Peers> peers_;
 };
 
 }  // namespace

@@ -42,8 +42,7 @@ class Conversation {
     if (opening.brings_job) {
       take_job(arrival);
     } else {
-      ticket_.refuse({"the launch was cut short before the job arrived", "launch it again"},
-                     kNeverStarted);
+      ticket_.record(refusal(StoppedEarly()));
     }
   }
 
@@ -143,7 +142,7 @@ class Conversation {
 
   void obey(const Frame& frame) {
     if (frame.kind == Kind::orders) {
-      ticket_.give(frame.unpacked().get<Orders>());
+      ticket_.give(frame.unpacked().get<Orders>(), Ticket::Runner::another_process);
     } else if (frame.kind == Kind::mirror) {
       sender_.emplace(channel_, SharedFolder{ticket_.dossier()}, receive_inventory(channel_),
                       Sender::Links::left_out);

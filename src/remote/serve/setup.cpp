@@ -46,7 +46,7 @@ class SetupRun {
     ProcessTree tree(program);
     output.writer.close();
     const auto interruption = watch(tree, output, scratch.path());
-    if (signalled_) throw Error("it was stopped during setup", "launch it again");
+    if (signalled_) throw StoppedEarly();
     if (interruption)
       throw SetupFailed(
           fmt::format("setup took more than {}, in: {}", human_duration(job_.setup_timeout), shown),

@@ -1,5 +1,7 @@
 #include "tpu_run/remote/serve/ticket.hpp"
 
+#include <unistd.h>
+
 #include <csignal>
 
 #include "tpu_run/os/atomic_files.hpp"
@@ -88,10 +90,8 @@ HostState Ticket::observe() const {
     state.failed = trouble.at("failed");
   }
   if (state.over && state.stage < HostState::Stage::started) {
-    state.stage = HostState::Stage::refused;
-    state.cause = kNeverStarted;
-    state.error = "the launcher was ended before the job started";
-    state.hint = "check the host's disk and memory, then try again";
+    return refusal(Error("the launcher was ended before the job started",
+                         "check the host's disk and memory, then try again"));
   }
   return state;
 }
@@ -100,37 +100,32 @@ void Ticket::record(const HostState& state) const {
   write_atomically(folder_, kStateFile, compact_json(state));
 }
 
-void Ticket::refuse(const Error& error, const std::string& cause) const {
-  record({.stage = HostState::Stage::refused,
-          .cause = cause,
-          .error = error.what(),
-          .hint = error.hint()});
-}
-
-void Ticket::note_trouble(bool failed) const {
+bool Ticket::note_trouble(bool failed) const {
+  if (fs::exists(folder_ / kTroubleFile)) return false;
   try {
-    if (!fs::exists(folder_ / kTroubleFile))
-      write_file(folder_ / kTroubleFile,
-                 compact_json({{"time", unix_time_s()}, {"failed", failed}}));
+    write_file(folder_ / kTroubleFile, compact_json({{"time", unix_time_s()}, {"failed", failed}}));
   } catch (const Error&) {
-    return;  // On a full disk, the end of the run tells the same a little later.
+    return true;  // On a full disk, the end of the run tells the same a little later.
   }
+  return true;
 }
 
 void Ticket::note_completed() const { write_file(folder_ / kCompletedFile, ""); }
 
-void Ticket::give(const Orders& orders) const {
+void Ticket::give(const Orders& orders, Runner runner) const {
   const auto earlier = this->orders();
   const Orders all{earlier.go ? earlier.go : orders.go, earlier.stop || orders.stop,
                    earlier.abort || orders.abort};
   try {
     // Not synced: no launcher outlives the host's power.
-    write_file(folder_ / "orders.new", compact_json(all));
-    fs::rename(folder_ / "orders.new", folder_ / kOrdersFile);
+    const auto draft = folder_ / fmt::format("orders.{}", ::getpid());
+    write_file(draft, compact_json(all));
+    fs::rename(draft, folder_ / kOrdersFile);
   } catch (const std::exception&) {
     if (!all.stop) throw;  // A full disk must not keep a job from being stopped.
   }
-  if (all.stop) signal_owner(folder_ / kRunningLock, SIGTERM);
+  if (all.stop && runner == Runner::another_process) signal_owner(folder_ / kRunningLock, SIGTERM);
+  if (all.stop && runner == Runner::this_process) ::kill(::getpid(), SIGTERM);
 }
 
 Orders Ticket::orders() const {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "tpu_run/dossier/slice.hpp"
+#include "tpu_run/os/sha256.hpp"
 
 namespace tpu_run {
 namespace {
@@ -80,6 +81,7 @@ std::vector<Job> jobs_for(const Parcel& parcel, const Placement& placement) {
   job.not_ours = placement.kept_here;
   if (placement.hosts.size() == 1) return {job};
   job.in_slice = true;
+  job.password = random_hex(16);
   job.host_count = placement.size();
   job.slice_step = plan.resume_step();
   job.not_ours.clear();

@@ -183,11 +183,12 @@ void seal_slice(const fs::path& root, const SliceEnding& ending) {
   const auto parts = common_parts(root, *slice);
   commit_parts(root, parts, run.identity);
   run.checkpoint_step = parts.empty() ? std::nullopt : std::optional(parts.front().step);
-  if (parts.empty() && run.hint.empty() && run.status != Status::completed &&
-      saved_by(host_folder(root, 0), std::nullopt))
-    run.hint =
-        "no step was saved by every host; if the first saves for all, name a folder that they "
-        "share in checkpoints.dir";
+  if (parts.empty() && run.status != Status::completed &&
+      saved_by(host_folder(root, 0), std::nullopt)) {
+    run.hint += std::string(run.hint.empty() ? "" : "; ") +
+                "the hosts have no saved step in common: they must keep in step, or share "
+                "checkpoints.dir if the first saves for all";
+  }
   seal_attempt(root, run, read_event_log(root / kEventsFile).tally, std::move(known));
 }
 

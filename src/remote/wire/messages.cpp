@@ -12,14 +12,25 @@ namespace tpu_run {
   }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TicketName, run_id, ticket, index, base)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rendezvous, address, ports, leader_root)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rendezvous, address, ports, peer_port, leader_root)
 TPU_RUN_MESSAGE(Opening, name, brings_job, local_root)
 TPU_RUN_MESSAGE(Job, config, secrets, masked, git, recovery, setup, setup_content, setup_timeout,
-                resume, allow_change, not_ours, interruption, host_count, in_slice, slice_step,
-                follows_leader, leader_checkpoint, inputs)
+                resume, allow_change, not_ours, interruption, host_count, in_slice, password,
+                slice_step, follows_leader, leader_checkpoint, inputs)
 TPU_RUN_MESSAGE(Orders, go, stop, abort)
 TPU_RUN_MESSAGE(HostState, stage, over, completed, has_go, trouble_age_s, failed, attempt, machine,
                 offer, cause, error, hint)
+
+HostState refusal(const std::exception& why) {
+  const auto error = as_error(why);
+  return {.stage = HostState::Stage::refused,
+          .over = true,
+          .cause = dynamic_cast<const SetupFailed*>(&why) != nullptr    ? kSetupFailed
+                   : dynamic_cast<const StoppedEarly*>(&why) != nullptr ? kStoppedEarly
+                                                                        : kNeverStarted,
+          .error = error.what(),
+          .hint = error.hint()};
+}
 
 fs::path TicketName::folder() const {
   const auto is_hex = [](const std::string& text) {

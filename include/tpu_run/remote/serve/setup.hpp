@@ -6,11 +6,6 @@
 
 namespace tpu_run {
 
-/// `setup` did not succeed; its log has the rest.
-class SetupFailed : public Error {
-  using Error::Error;
-};
-
 /// Runs the job's setup in the working folder, unless that has seen this content. Returns the log,
 /// of this time or of that. Nothing that it starts outlives it.
 std::string set_up_once(const Job& job, const Workspace& workspace, const Ticket& ticket,

@@ -33,12 +33,12 @@ class Ticket {
   [[nodiscard]] HostState observe() const;
   /// Durable on return. The first record is the point of no return.
   void record(const HostState& state) const;
-  void refuse(const Error& error, const std::string& cause) const;
-  /// Only the first call counts.
-  void note_trouble(bool failed) const;
+  /// Only the first call counts, and returns true.
+  bool note_trouble(bool failed) const;
   void note_completed() const;
 
-  void give(const Orders& orders) const;
+  enum class Runner : std::uint8_t { this_process, another_process };
+  void give(const Orders& orders, Runner runner) const;
   [[nodiscard]] Orders orders() const;
 
  private:

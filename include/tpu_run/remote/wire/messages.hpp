@@ -53,6 +53,8 @@ struct Job {
   std::string interruption;
   std::size_t host_count = 1;
   bool in_slice = false;
+  /// What the launchers of a slice know each other by.
+  std::string password;
   std::int64_t slice_step = 0;
   bool follows_leader = false;
   /// The first host's record of that step, if any.
@@ -62,7 +64,9 @@ struct Job {
 /// How the hosts of a slice find each other. It is also the signal to start.
 struct Rendezvous {
   std::string address;
+  /// For the job, and for the launchers.
   std::vector<int> ports;
+  int peer_port = 0;
   std::string leader_root;
 };
 
@@ -97,8 +101,23 @@ struct HostState {
   std::string hint;
 };
 
+// The causes of a run whose job never started.
 constexpr const char* kSetupFailed = "setup_failed";
+constexpr const char* kStoppedEarly = "stopped_early";
 constexpr const char* kNeverStarted = "never_started";
+
+/// `setup` did not succeed; its log has the rest.
+class SetupFailed : public Error {
+  using Error::Error;
+};
+
+class StoppedEarly : public Error {
+ public:
+  StoppedEarly() : Error("it was stopped before the job started", "launch it again") {}
+};
+
+/// The state of a ticket whose job will never start, for this reason.
+HostState refusal(const std::exception& why);
 
 void to_json(Json& json, const Opening& value);
 void from_json(const Json& json, Opening& value);

@@ -1,0 +1,73 @@
+#include "tpu_run/remote/serve/peers.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+
+#include "tpu_run/os/network.hpp"
+
+namespace tpu_run {
+namespace {
+
+// Each side says the password: the first host only once it has heard it.
+constexpr std::string_view kGoodbye = ".";
+constexpr std::size_t kMostConnections = 900;
+
+void say(const Fd& socket, std::string_view words) {
+  ::send(socket.get(), words.data(), words.size(), MSG_NOSIGNAL);
+}
+
+}  // namespace
+
+Peers::Peers(Fd listener, Rendezvous rendezvous, std::string password,
+             std::function<void()> on_failure)
+    : listener_(std::move(listener)),
+      rendezvous_(std::move(rendezvous)),
+      password_(std::move(password)),
+      on_failure_(std::move(on_failure)),
+      thread_([this] { work(); }) {}
+
+Peers::~Peers() {
+  leave_.writer.close();
+  thread_.join();
+  for (const auto& peer : peers_) {
+    if (good_order_ && (!listener_ || peer.heard.starts_with(password_)))
+      say(peer.socket, kGoodbye);
+  }
+}
+
+void Peers::work() {
+  if (!listener_) {
+    peers_.push_back({connect_to(rendezvous_.address, rendezvous_.peer_port, leave_.reader.get())});
+    say(peers_.front().socket, password_);
+  }
+  bool failed = false;
+  while (!failed && !is_readable(leave_.reader.get())) {
+    std::vector fds{leave_.reader.get(), listener_.get()};
+    for (const auto& peer : peers_) fds.push_back(peer.socket.get());
+    wait_readable(fds, 3600);
+    if (auto socket = accept_from(listener_); socket && peers_.size() < kMostConnections)
+      peers_.push_back({std::move(socket)});
+    for (auto& peer : peers_) failed = listen_to(peer) || failed;
+    std::erase_if(peers_, [](const Peer& peer) { return !peer.socket; });
+  }
+  if (!failed) return;
+  on_failure_();
+  // This is how the first host passes it on.
+  peers_.clear();
+}
+
+bool Peers::listen_to(Peer& peer) {
+  if (!is_readable(peer.socket.get())) return false;
+  const bool was_known = peer.heard.starts_with(password_);
+  std::array<char, 64> buffer{};
+  const auto count = ::recv(peer.socket.get(), buffer.data(), buffer.size(), 0);
+  if (count > 0) peer.heard.append(buffer.data(), count);
+  const bool is_known = peer.heard.starts_with(password_);
+  if (listener_ && is_known && !was_known) say(peer.socket, password_);
+  if (count > 0 && peer.heard.size() <= password_.size()) return false;
+  peer.socket.close();
+  return is_known && !peer.heard.ends_with(kGoodbye);
+}
+
+}  // namespace tpu_run
