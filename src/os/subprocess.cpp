@@ -35,11 +35,13 @@ struct ChildSetup {
   std::vector<char*> environment;
   /// Given only to a PipedProcess.
   int in = -1;
+  bool own_session = false;
 
   template <class Launcher>
   boost::system::error_code on_exec_setup(Launcher& launcher,
                                           const bp::filesystem::path& /*program*/,
                                           const char* const*& /*arguments*/) const {
+    if (own_session) ::setsid();
     restore_default_signals();
     if (in < 0) {
       die_with_parent();
@@ -65,11 +67,12 @@ struct ChildSetup {
 };
 
 /// False if time ran out first.
-bool collect(Pipe& out, Pipe& err, CommandResult& result, double deadline) {
+bool collect(Pipe& out, Pipe& err, CommandResult& result, const Command& command) {
+  const double deadline = monotonic_s() + command.timeout_s;
   std::vector<char> buffer(64U << 10U);
   while (out.reader || err.reader) {
-    if (monotonic_s() >= deadline) return false;
-    wait_readable({out.reader.get(), err.reader.get()}, deadline - monotonic_s());
+    if (monotonic_s() >= deadline || (command.give_up && command.give_up())) return false;
+    wait_readable({out.reader.get(), err.reader.get()}, std::min(deadline - monotonic_s(), 0.1));
     result.out += out.read(buffer);
     result.err += err.read(buffer);
   }
@@ -95,12 +98,12 @@ CommandResult run_command(const Command& command) {
     boost::asio::io_context context;
     const Strings arguments(command.arguments.begin() + 1, command.arguments.end());
     auto assignments = as_assignments(variables);
-    bp::process child(
-        context, program->string(), arguments,
-        ChildSetup{out.writer.get(), err.writer.get(), command.folder, c_strings(assignments)});
+    bp::process child(context, program->string(), arguments,
+                      ChildSetup{out.writer.get(), err.writer.get(), command.folder,
+                                 c_strings(assignments), -1, command.give_up != nullptr});
     out.writer.close();
     err.writer.close();
-    if (collect(out, err, result, monotonic_s() + command.timeout_s)) {
+    if (collect(out, err, result, command)) {
       child.wait();
       result.returncode = returncode_from(child.native_exit_code());
     } else {

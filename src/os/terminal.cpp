@@ -22,6 +22,14 @@ std::uint64_t inode_if_file(int fd) {
 
 bool stdout_is_terminal() { return ::isatty(STDOUT_FILENO) == 1; }
 
+std::optional<bool> ask_yes_or_no(std::string_view question) {
+  if (::isatty(STDIN_FILENO) != 1 || ::isatty(STDERR_FILENO) != 1) return std::nullopt;
+  write_to_stderr(fmt::format("{} [y/N] ", question));
+  std::array<char, 256> line{};
+  if (::read(STDIN_FILENO, line.data(), line.size() - 1) <= 0) return false;
+  return contains(Strings{"y", "yes"}, lower(trim(line.data())));
+}
+
 std::optional<std::size_t> live_terminal_width() {
   static const bool kCanRedraw =
       ::isatty(STDERR_FILENO) == 1 && variable(own_variables(), "TERM") != "dumb";

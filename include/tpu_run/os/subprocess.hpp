@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -15,6 +16,8 @@ struct Command {
   std::optional<Variables> variables;  ///< Ours, if not given.
   fs::path folder;                     ///< Ours, if empty.
   double timeout_s = 60;
+  /// Asked a few times a second; true ends the program. With it, Ctrl-C does not reach the program.
+  std::function<bool()> give_up;
 };
 
 struct CommandResult {

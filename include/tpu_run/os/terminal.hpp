@@ -9,6 +9,8 @@
 namespace tpu_run {
 
 bool stdout_is_terminal();
+/// Asks on stderr. Nothing if there is no terminal to answer from.
+std::optional<bool> ask_yes_or_no(std::string_view question);
 /// The width of stderr, if it is a terminal that can redraw a line.
 std::optional<std::size_t> live_terminal_width();
 /// A reader that has gone is no reason to fail, so errors are dropped.
