@@ -190,7 +190,16 @@ Claim distributed(const Facts& facts) {
                  replay(facts, "-- A_JOB_THAT_SAVES_SHARDED_STATE"));
 }
 
-Claim cleanup(const Facts& /*facts*/) {
+Claim cleanup(const Facts& facts) {
+  const auto& found = facts.cleanup;
+  if (found.is_proven())
+    return proven(
+        fmt::format("all {} resource(s) in the ledger were found absent, by calls that succeeded",
+                    found.resources));
+  if (!found.remaining.empty()) return failed("still there: " + list_briefly(found.remaining));
+  if (!found.unconfirmed.empty())
+    return pending("not shown to be gone: " + list_briefly(found.unconfirmed),
+                   "tpu-run cloud down " + facts.quoted_root);
   return pending("no cloud resource is on record, so nothing shows that none is billing", "");
 }
 

@@ -66,6 +66,14 @@ void check_checkpoint(Facts& facts, const fs::path& root) {
   }
 }
 
+void read_cleanup(Facts& facts, const fs::path& ledger) {
+  try {
+    if (fs::exists(ledger)) facts.cleanup = judge_cleanup(read_ledger(ledger));
+  } catch (const Error& error) {
+    facts.faults.emplace_back(error.what());
+  }
+}
+
 /// An attempt that only sealed the run has no job of its own to show.
 fs::path folder_of_last_job(const fs::path& root, const RunRecord& run) {
   auto folder = root;
@@ -131,6 +139,7 @@ Facts gather_facts(const fs::path& root) {
   facts.recovery = read_record(facts, root / kRecoveryFile);
   check_checkpoint(facts, root);
   check_hosts(facts, root);
+  read_cleanup(facts, root / kCloudFolder / kLedgerFile);
   return facts;
 }
 

@@ -6,6 +6,7 @@
 #include "tpu_run/dossier/audit.hpp"
 #include "tpu_run/dossier/checkpoint.hpp"
 #include "tpu_run/dossier/event_log.hpp"
+#include "tpu_run/dossier/ledger.hpp"
 #include "tpu_run/dossier/slice.hpp"
 
 namespace tpu_run {
@@ -31,6 +32,7 @@ struct Facts {
   std::optional<Slice> slice;
   /// What each host of the slice reported.
   std::vector<Tally> host_tallies;
+  Cleanup cleanup;
 };
 
 /// Throws Error only for a folder that is no dossier, or is a sound one of a later format.

@@ -1,0 +1,127 @@
+#include "tpu_run/dossier/ledger.hpp"
+
+#include <algorithm>
+
+#include "tpu_run/dossier/run_record.hpp"
+#include "tpu_run/os/error.hpp"
+
+namespace tpu_run {
+
+// A word that this release does not know reads as the first.
+NLOHMANN_JSON_SERIALIZE_ENUM(Sighting, {{Sighting::unknown, "unknown"},
+                                        {Sighting::present, "present"},
+                                        {Sighting::not_found, "not_found"},
+                                        {Sighting::foreign, "foreign"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Resource, kind, name, zone, settles_at,
+                                                name_was_taken, seen_at, delete_requested_at,
+                                                absent_at, sighting, problem, proof)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Lease, name, zone, price_per_hour, requested_at,
+                                                ends_at, paid_from, failure, resources)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Ledger, schema_version, id, run_dir, gcloud_version,
+                                                project, route, accelerator, hosts, lifetime_s,
+                                                patience_s, leases)
+
+std::string Resource::describe() const { return fmt::format("{} {} in {}", kind, name, zone); }
+
+bool Lease::is_gone() const {
+  return std::all_of(resources.begin(), resources.end(),
+                     [](const Resource& resource) { return resource.absent_at.has_value(); });
+}
+
+double Lease::paid_s(double now) const {
+  if (!paid_from) return 0;
+  // The first resource owns the machines. If we never had to delete it, its own limit did.
+  auto until = now;
+  if (!resources.empty() && resources.front().absent_at) {
+    const auto& owner = resources.front();
+    until = std::min(*owner.absent_at, std::max(ends_at, owner.seen_at.value_or(0)));
+  }
+  return std::max(until - *paid_from, 0.0);
+}
+
+bool Ledger::is_gone() const {
+  return std::all_of(leases.begin(), leases.end(), std::mem_fn(&Lease::is_gone));
+}
+
+bool Ledger::may_have_machines() const {
+  return std::any_of(leases.begin(), leases.end(), [](const Lease& lease) {
+    return !lease.resources.empty() && !lease.resources.front().absent_at;
+  });
+}
+
+bool Ledger::is_overdue(double now) const {
+  return std::any_of(leases.begin(), leases.end(),
+                     [&](const Lease& lease) { return !lease.is_gone() && now > lease.ends_at; });
+}
+
+double Ledger::paid_s(double now) const {
+  double seconds = 0;
+  for (const auto& lease : leases) seconds += lease.paid_s(now);
+  return seconds;
+}
+
+std::optional<double> Ledger::cost(double now) const {
+  double dollars = 0;
+  for (const auto& lease : leases) {
+    if (lease.paid_from && !lease.price_per_hour) return std::nullopt;
+    dollars += lease.paid_s(now) / 3600 * lease.price_per_hour.value_or(0);
+  }
+  return dollars;
+}
+
+Ledger read_ledger(const fs::path& path) {
+  const auto record = read_json_object(path);
+  require_known_schema(record, path);
+  std::string why = "it lacks its version, id, project or leases";
+  try {
+    auto ledger = record.get<Ledger>();
+    const bool id_is_a_name =
+        !ledger.id.empty() && ledger.id.find_first_not_of("0123456789abcdef") == std::string::npos;
+    if (ledger.schema_version > 0 && id_is_a_name && !ledger.project.empty() &&
+        record.contains("leases"))
+      return ledger;
+  } catch (const Json::exception& exception) {
+    why = exception.what();
+  }
+  throw Error(fmt::format("{} is damaged: {}", path.string(), why),
+              "`tpu-run cloud audit --project PROJECT` finds what was rented by its label");
+}
+
+std::string serialize(const Ledger& ledger) { return pretty_json(ledger); }
+
+Cleanup judge_cleanup(const Ledger& ledger) {
+  Cleanup cleanup;
+  for (const auto& lease : ledger.leases) {
+    for (const auto& resource : lease.resources) {
+      ++cleanup.resources;
+      if (resource.absent_at && !resource.proof.empty()) continue;
+      const bool resists = resource.sighting == Sighting::present && !resource.problem.empty();
+      (resists ? cleanup.remaining : cleanup.unconfirmed)
+          .push_back(resource.problem.empty()
+                         ? resource.describe()
+                         : fmt::format("{} ({})", resource.describe(), resource.problem));
+    }
+  }
+  return cleanup;
+}
+
+Json describe_cleanup(const Ledger& ledger, double now) {
+  const auto cleanup = judge_cleanup(ledger);
+  auto resources = Json::array();
+  for (const auto& lease : ledger.leases) {
+    for (const auto& resource : lease.resources) resources.push_back(resource);
+  }
+  return {{"schema_version", kSchemaVersion},
+          {"rental", ledger.id},
+          {"project", ledger.project},
+          {"status", cleanup.is_proven()          ? "proven"
+                     : !cleanup.remaining.empty() ? "failed"
+                                                  : "pending"},
+          {"remaining", cleanup.remaining},
+          {"unconfirmed", cleanup.unconfirmed},
+          {"resources", resources},
+          {"paid_s", ledger.paid_s(now)},
+          {"estimated_cost_usd", ledger.cost(now)}};
+}
+
+}  // namespace tpu_run
