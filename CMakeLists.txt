@@ -17,8 +17,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sec
 include(cmake/Libraries.cmake)
 include(cmake/Embed.cmake)
 
-file(GLOB python_files CONFIGURE_DEPENDS src/workers/python/*.py)
-tpu_run_embed(${PROJECT_BINARY_DIR}/embedded_files.cpp ${python_files})
+file(GLOB carried_files CONFIGURE_DEPENDS src/workers/python/*.py src/cloud/*.sh src/cloud/*.json)
+tpu_run_embed(${PROJECT_BINARY_DIR}/embedded_files.cpp ${carried_files})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.cpp$")

@@ -67,7 +67,9 @@ ContentReader::ContentReader(const Json& python, Variables variables, Tolerance 
 std::vector<Contents> ContentReader::read(const std::vector<StoredCheckpoint>& checkpoints) {
   if (checkpoints.empty()) return {};
   const TempFolder scratch("tpu-run-read");
-  for (const auto& [name, text] : embedded_files()) write_file(scratch.path() / name, text);
+  for (const auto& [name, text] : embedded_files()) {
+    if (name.ends_with(".py")) write_file(scratch.path() / name, text);
+  }
   Strings paths;
   for (const auto& [root, record] : checkpoints) {
     for (const auto& part : parts_of(record))

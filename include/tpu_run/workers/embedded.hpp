@@ -7,7 +7,8 @@ namespace tpu_run {
 
 using EmbeddedFiles = std::map<std::string_view, std::string_view>;
 
-/// The text of each file in src/workers/python, by name. The build generates the definition.
+/// The text of each file in src/workers/python, and of the guard and the catalogue in src/cloud, by
+/// name. The build generates the definition.
 const EmbeddedFiles& embedded_files();
 
 }  // namespace tpu_run

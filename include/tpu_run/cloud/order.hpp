@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tpu_run/cloud/catalogue.hpp"
+#include "tpu_run/config/config.hpp"
+
+namespace tpu_run::cloud {
+
+constexpr const char* kFlexStart = "flex-start";
+
+/// What to rent: a config's `cloud` section, complete and consistent. docs/cloud.md has each key.
+struct Order {
+  /// Asks nobody. Throws Error.
+  explicit Order(const Config& config);
+
+  std::string project;
+  Strings zones;
+  std::string route;
+  Accelerator accelerator;
+  double wait_s = 0;
+  /// Shortened, if need be, to fit max_cost.
+  double lifetime_s = 0;
+  bool lifetime_was_shortened = false;
+  double patience_s = 0;
+  std::optional<double> own_price;
+  std::string service_account;
+  std::string subnet;
+  std::string data_disk;
+  Strings create_args;
+  bool iap = false;
+  std::optional<bool> os_login;
+  bool may_trust_first_use = false;
+
+  [[nodiscard]] bool is_flex_start() const { return route == kFlexStart; }
+  [[nodiscard]] std::optional<double> price_in(const std::string& zone) const;
+  /// Of all the zones; nothing unless each has a price.
+  [[nodiscard]] std::optional<double> highest_price() const;
+  [[nodiscard]] std::optional<double> worst_cost() const;
+};
+
+/// Throws Error unless it could be a project's id.
+void require_project_id(const std::string& project);
+std::string region_of(const std::string& zone);
+
+}  // namespace tpu_run::cloud

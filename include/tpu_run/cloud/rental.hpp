@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tpu_run/cloud/gcloud.hpp"
+#include "tpu_run/cloud/order.hpp"
+#include "tpu_run/dossier/ledger.hpp"
+#include "tpu_run/os/lock.hpp"
+
+namespace tpu_run::cloud {
+
+// An open rental has a private folder in this user's state folder, with the ledger, the calls and
+// the SSH key. The dossier has a copy of the ledger, so either alone is enough to clean up.
+
+/// Throws Error without a home.
+fs::path private_folder(const std::string& rental_id);
+/// This user's rentals that are not closed. What cannot be read goes to `damaged`.
+std::vector<Ledger> open_ledgers(Strings& damaged);
+/// Relative, if it is below the working folder; empty if the dossier is no longer there.
+std::string nearby_run_dir(const Ledger& ledger);
+/// "tpu-run cloud down D"; by the id if the dossier is no longer there.
+std::string down_command(const Ledger& ledger);
+/// One warning for each open rental that should be gone by now. Asks nobody, and never throws.
+void mention_overdue_rentals();
+
+/// Holds no lease yet.
+Ledger new_ledger(const Order& order, const fs::path& run_dir);
+/// By a dossier, or by a rental's id. Its `run_dir` is where the dossier is now; empty if nowhere.
+/// Throws Error.
+Ledger find_ledger(const std::string& dossier_or_id);
+
+/// An open rental, which this process alone may change.
+class Rental {
+ public:
+  /// If another controller has it, asks that one to stop, and waits. Throws Error.
+  Rental(Ledger ledger, Gcloud& gcloud);
+
+  Ledger ledger;
+  Gcloud& gcloud;
+  const fs::path folder;
+  /// Unix time.
+  const double taken_at;
+
+  /// Durable on return. Throws Error.
+  void save();
+  /// For when nothing may stand in the way of a delete.
+  void save_if_possible();
+  /// Puts the ledger, the calls and cleanup.json into the dossier's cloud/.
+  void publish();
+  /// Removes the private folder, and the key with it.
+  void forget();
+
+ private:
+  std::optional<Lock> lock_;
+};
+
+}  // namespace tpu_run::cloud

@@ -1,0 +1,181 @@
+#include "tpu_run/cloud/rental.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "tpu_run/dossier/names.hpp"
+#include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/clock.hpp"
+#include "tpu_run/os/log.hpp"
+#include "tpu_run/os/sha256.hpp"
+
+namespace tpu_run::cloud {
+namespace {
+
+fs::path rentals_folder() {
+  const auto variables = own_variables();
+  const fs::path state = variable(variables, "XDG_STATE_HOME");
+  const fs::path home = variable(variables, "HOME");
+  if (state.is_absolute()) return state / "tpu-run" / "rentals";
+  if (home.is_absolute()) return home / ".local" / "state" / "tpu-run" / "rentals";
+  throw Error("there is no home folder to keep the ledger in", "set HOME or XDG_STATE_HOME");
+}
+
+bool has_own_dossier(const Ledger& ledger) {
+  const auto copy = read_file_if_readable(fs::path(ledger.run_dir) / kCloudFolder / kLedgerFile);
+  return !ledger.run_dir.empty() && member(Json::parse(copy, nullptr, false), "id") == ledger.id;
+}
+
+/// The other controller cleans up when it is told to stop, and we check its work.
+Lock take_over(const fs::path& folder) {
+  const auto path = folder / kLockFile;
+  std::optional<Lock> lock;
+  for (bool asked = false; !lock; asked = true) {
+    if (const auto owner = probe_lock(path).owner; owner > 0 && !asked) {
+      log_info(fmt::format("process {} controls this rental; waiting for it to stop", *owner));
+      ::kill(*owner, SIGTERM);
+    }
+    wait_until([&] { return !probe_lock(path).held; }, std::numeric_limits<double>::infinity());
+    fs::create_directories(folder);
+    fs::permissions(folder, fs::perms::owner_all);
+    lock = Lock::acquire(path);
+  }
+  return std::move(*lock);
+}
+
+}  // namespace
+
+fs::path private_folder(const std::string& rental_id) { return rentals_folder() / rental_id; }
+
+std::vector<Ledger> open_ledgers(Strings& damaged) {
+  std::vector<Ledger> ledgers;
+  for (const auto& id : list_names(rentals_folder())) {
+    const auto path = private_folder(id) / kLedgerFile;
+    try {
+      if (fs::exists(path)) ledgers.push_back(read_ledger(path));
+    } catch (const std::exception& exception) {
+      damaged.emplace_back(exception.what());
+    }
+  }
+  return ledgers;
+}
+
+std::string nearby_run_dir(const Ledger& ledger) {
+  if (!has_own_dossier(ledger)) return "";
+  std::error_code ignored;
+  const auto nearby = fs::proximate(ledger.run_dir, ignored).string();
+  return nearby.empty() || nearby.starts_with("..") ? ledger.run_dir : nearby;
+}
+
+std::string down_command(const Ledger& ledger) {
+  const auto folder = nearby_run_dir(ledger);
+  return "tpu-run cloud down " + (folder.empty() ? ledger.id : shell_quote(folder));
+}
+
+void mention_overdue_rentals() {
+  try {
+    Strings damaged;
+    for (const auto& ledger : open_ledgers(damaged)) {
+      if (!ledger.is_overdue(unix_time_s())) continue;
+      log_warning(fmt::format("the {} rented in {} is overdue, and may still be billing: run `{}`",
+                              ledger.accelerator, ledger.project, down_command(ledger)));
+    }
+    for (const auto& damage : damaged) log_warning(damage + "; run `tpu-run cloud audit`");
+  } catch (const std::exception&) {
+    // With no home there is no ledger, and the command at hand may not need one.
+    return;
+  }
+}
+
+Ledger new_ledger(const Order& order, const fs::path& run_dir) {
+  return {.schema_version = kSchemaVersion,
+          .id = random_hex(6),
+          .run_dir = fs::absolute(run_dir).lexically_normal(),
+          .project = order.project,
+          .route = order.route,
+          .accelerator = order.accelerator.name,
+          .hosts = order.accelerator.hosts,
+          .lifetime_s = order.lifetime_s,
+          .patience_s = order.patience_s};
+}
+
+Ledger find_ledger(const std::string& dossier_or_id) {
+  const auto copy = fs::path(dossier_or_id) / kCloudFolder / kLedgerFile;
+  const auto run_dir = fs::absolute(dossier_or_id).lexically_normal();
+  const auto copied_id = member(Json::parse(read_file_if_readable(copy), nullptr, false), "id");
+  Strings damaged;
+  for (auto& ledger : open_ledgers(damaged)) {
+    const bool was_here = copied_id.is_null() && ledger.run_dir == run_dir;
+    if (ledger.id != dossier_or_id && copied_id != ledger.id && !was_here) continue;
+    if (ledger.id != dossier_or_id && fs::is_directory(run_dir)) {
+      ledger.run_dir = run_dir;
+    } else if (!has_own_dossier(ledger)) {
+      ledger.run_dir.clear();
+    }
+    return ledger;
+  }
+  if (!fs::exists(copy))
+    throw Error(fmt::format("no rental is on record for {}", dossier_or_id),
+                "`tpu-run cloud audit` lists what is rented");
+  auto ledger = read_ledger(copy);
+  require_project_id(ledger.project);
+  ledger.run_dir = run_dir;
+  return ledger;
+}
+
+Rental::Rental(Ledger taken, Gcloud& gcloud)
+    : ledger(std::move(taken)),
+      gcloud(gcloud),
+      folder(private_folder(ledger.id)),
+      taken_at(unix_time_s()),
+      lock_(take_over(folder)) {
+  const auto cloud = fs::path(ledger.run_dir) / kCloudFolder;
+  // The other controller may have gone on since the ledger was first read.
+  Strings damaged;
+  const auto open = open_ledgers(damaged);
+  const auto own = std::find_if(open.begin(), open.end(),
+                                [&](const Ledger& one) { return one.id == ledger.id; });
+  if (own != open.end()) {
+    ledger.leases = own->leases;
+  } else if (has_own_dossier(ledger)) {
+    ledger.leases = read_ledger(cloud / kLedgerFile).leases;
+    // Anyone may have edited a copy, so what it calls absent is asked again.
+    for (auto& lease : ledger.leases) {
+      for (auto& resource : lease.resources) resource.proof.clear();
+    }
+    write_file(folder / kCallsFile, read_file_if_readable(cloud / kCallsFile));
+  }
+  gcloud.record_to(folder / kCallsFile);
+}
+
+void Rental::save() {
+  const auto text = serialize(ledger);
+  write_atomically(folder, kLedgerFile, text);
+  if (ledger.run_dir.empty() || !fs::is_directory(ledger.run_dir)) return;
+  const auto cloud = fs::path(ledger.run_dir) / kCloudFolder;
+  if (fs::create_directory(cloud)) sync_path(ledger.run_dir);
+  write_atomically(cloud, kLedgerFile, text);
+}
+
+void Rental::save_if_possible() {
+  try {
+    save();
+  } catch (const std::exception& exception) {
+    log_warning(fmt::format("the ledger was not saved: {}", as_error(exception).what()));
+  }
+}
+
+void Rental::publish() {
+  const auto cloud = fs::path(ledger.run_dir) / kCloudFolder;
+  fs::create_directory(cloud);
+  remove_drafts(cloud);
+  AtomicFiles files(cloud);
+  files.add(kCallsFile, read_file_if_readable(folder / kCallsFile));
+  files.add(kLedgerFile, serialize(ledger));
+  files.add(kCleanupFile, pretty_json(describe_cleanup(ledger, unix_time_s())));
+  files.commit();
+}
+
+void Rental::forget() { fs::remove_all(folder); }
+
+}  // namespace tpu_run::cloud
