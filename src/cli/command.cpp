@@ -27,8 +27,10 @@ Strings Arguments::choices(const std::string& name, const Strings& known) const 
 }
 
 std::vector<Command> all_commands() {
-  return {launch_command(), check_command(), verify_command(), sign_command(),  compare_command(),
-          status_command(), logs_command(),  stop_command(),   doctor_command()};
+  return {launch_command(),    check_command(),      verify_command(),     sign_command(),
+          compare_command(),   status_command(),     logs_command(),       stop_command(),
+          doctor_command(),    cloud_run_command(),  cloud_up_command(),   cloud_fetch_command(),
+          cloud_ssh_command(), cloud_down_command(), cloud_audit_command()};
 }
 
 }  // namespace tpu_run::cli

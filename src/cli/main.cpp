@@ -2,6 +2,7 @@
 
 #include "tpu_run/cli/output.hpp"
 #include "tpu_run/cli/parse.hpp"
+#include "tpu_run/cloud/rental.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/os/signals.hpp"
@@ -20,6 +21,7 @@ int dispatch(const Strings& words) {
   if (words == Strings{kServeCommand}) return serve();
   const auto commands = all_commands();
   const auto invocation = parse(commands, words);
+  if (invocation) cloud::mention_overdue_rentals();
   return invocation ? invocation->command->run(invocation->arguments) : kExitYes;
 }
 

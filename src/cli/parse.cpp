@@ -19,7 +19,8 @@ std::vector<Option> options_of(const Command& command) {
 }
 
 void declare(CLI::App& app, const Command& command) {
-  auto* sub = app.add_subcommand(command.name, command.summary)->allow_extras();
+  // Only the setter takes a name of two words.
+  auto* sub = app.add_subcommand("unnamed", command.summary)->name(command.name)->allow_extras();
   for (const auto& option : options_of(command)) {
     if (option.value.empty()) {
       sub->add_flag(option.names, option.help)->disable_flag_override();
@@ -56,6 +57,20 @@ void declare(CLI::App& app, const Command& command) {
           : fmt::format("a job's command goes after --; a run's folder after --run-dir; {}", help));
 }
 
+/// Makes one word of "cloud run". With no command after it, returns the group's "cloud ".
+std::string join_group(const std::vector<Command>& commands, Strings& words) {
+  auto group = words.front() + ' ';
+  const auto is_in_group = [&](const Command& known) { return known.name.starts_with(group); };
+  if (std::none_of(commands.begin(), commands.end(), is_in_group)) return "";
+  if (words.size() == 1 || words[1].starts_with('-') || words[1] == "help") {
+    words = {"--help"};
+    return group;
+  }
+  words.erase(words.begin());
+  words.front().insert(0, group);
+  return "";
+}
+
 }  // namespace
 
 std::optional<Invocation> parse(const std::vector<Command>& commands, Strings words) {
@@ -65,7 +80,11 @@ std::optional<Invocation> parse(const std::vector<Command>& commands, Strings wo
     words.erase(dashes, words.end());
   }
   if (words.empty() || words == Strings{"help"}) words = {"--help"};
-  if (words.front() == "help") words = {words[1], "--help"};
+  if (words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  const auto group = join_group(commands, words);
   const auto command = std::find_if(commands.begin(), commands.end(), [&](const Command& known) {
     return known.name == words.front();
   });
@@ -83,7 +102,8 @@ std::optional<Invocation> parse(const std::vector<Command>& commands, Strings wo
   app.set_version_flag("--version", "tpu-run " TPU_RUN_VERSION);
   app.footer("Start with:\n  tpu-run launch --platform cpu\n  tpu-run check");
   for (const auto& known : commands) {
-    if (command == commands.end() || &known == &*command) declare(app, known);
+    if (command == commands.end() ? known.name.starts_with(group) : &known == &*command)
+      declare(app, known);
   }
   try {
     app.parse(Strings(words.rbegin(), words.rend()));

@@ -4,14 +4,20 @@
 
 namespace tpu_run::cli {
 
-std::vector<Option> job_options(const std::vector<Option>& more) {
+std::vector<Option> config_options(const std::vector<Option>& more) {
   std::vector<Option> options{
       {"--config", "FILE", "the config; ./tpu-run.json if there is one"},
-      {"--platform", "cpu|gpu|tpu", "the backend that the job must run on"},
-      {"--steps", "N", "the total target, restored steps included"},
-      {"--timeout", "DURATION", "the longest that an attempt may take: 180, 90s, 1h30m"},
-      {"--worker", "native|jax", "a built-in job, in place of a command"},
       {"--set", "KEY=VALUE", "set any config key, such as params.seed=7", true}};
+  options.insert(options.end(), more.begin(), more.end());
+  return options;
+}
+
+std::vector<Option> job_options(const std::vector<Option>& more) {
+  auto options = config_options(
+      {{"--platform", "cpu|gpu|tpu", "the backend that the job must run on"},
+       {"--steps", "N", "the total target, restored steps included"},
+       {"--timeout", "DURATION", "the longest that an attempt may take: 180, 90s, 1h30m"},
+       {"--worker", "native|jax", "a built-in job, in place of a command"}});
   options.insert(options.end(), more.begin(), more.end());
   return options;
 }

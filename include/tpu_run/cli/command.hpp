@@ -13,6 +13,8 @@ namespace tpu_run::cli {
 constexpr int kExitYes = 0;
 constexpr int kExitNo = 1;
 constexpr int kExitRefused = 2;
+/// Something may be left in the cloud. It outranks every other code.
+constexpr int kExitUnconfirmed = 3;
 constexpr int kExitSignalBase = 128;
 
 struct Option {
@@ -41,6 +43,7 @@ struct Arguments {
 
 /// A command as data, which keeps the parsing library, slow to compile, in one file.
 struct Command {
+  /// One word, or a group's and its own.
   std::string name;
   std::string summary;
   std::vector<Option> options;
@@ -60,6 +63,12 @@ Command status_command();
 Command logs_command();
 Command stop_command();
 Command doctor_command();
+Command cloud_run_command();
+Command cloud_up_command();
+Command cloud_fetch_command();
+Command cloud_ssh_command();
+Command cloud_down_command();
+Command cloud_audit_command();
 
 /// In the order of the help.
 std::vector<Command> all_commands();

@@ -7,6 +7,8 @@
 
 namespace tpu_run::cli {
 
+/// --config and --set, then `more`.
+std::vector<Option> config_options(const std::vector<Option>& more);
 /// The options that describe a job, then `more`.
 std::vector<Option> job_options(const std::vector<Option>& more);
 ConfigSources config_sources(const Arguments& arguments);
