@@ -1,0 +1,139 @@
+"""The real binary, gcloud and ssh, in a network where only the stand-in for Google answers."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness import PATIENCE_S, REPO, read_json, require, require_tool, wait_for
+
+from .stand_in.google import Google
+from .stand_in.network import API_PORT, Network
+from .stand_in.project_api import PROJECT
+
+ROUTES = ["tpu-vm", "queued", "flex-start"]
+ZONE, NEXT_ZONE = "us-east5-a", "us-east5-b"
+# The call that asks for the machines, the one that ends them, and the list that shows them.
+CREATE = "POST .*/(nodes|queuedResources|instanceGroupManagers)$"
+DELETE = "DELETE .*/(nodes|queuedResources|instanceGroupManagers)/"
+LIST = "GET .*/(nodes|queuedResources|instanceGroupManagers)$"
+FIRST_WITH_FLEX_START = 539
+
+
+def find_gcloud():
+    """By its VERSION file, since gcloud must not run outside the namespace."""
+    installed = REPO / ".tools/gcloud/bin/gcloud"
+    for program in (os.environ.get("TPU_RUN_TEST_GCLOUD"), installed, shutil.which("gcloud")):
+        version = program and Path(program).resolve().parent.parent / "VERSION"
+        if (
+            version
+            and version.exists()
+            and int(version.read_text().split(".")[0]) >= FIRST_WITH_FLEX_START
+        ):
+            return Path(program)
+    return require(False, f"gcloud {FIRST_WITH_FLEX_START} or later")
+
+
+class Cloud:
+    """Takes over a Cli: from here on, all that it starts is inside the namespace."""
+
+    def __init__(self, cli):
+        for tool in ("ssh", "ssh-keygen", "curl", "nsenter"):
+            require_tool(tool)
+        gcloud = find_gcloud()
+        self.cli = cli
+        self.home = Path(cli.env["HOME"])
+        folder = cli.folder.parent / "google"
+        (folder / "bin").mkdir(parents=True)
+        (folder / "bin/gcloud").symlink_to(gcloud)
+        self.network = Network(folder, self.home)
+        self.google = Google(self.network)
+        self.prefix = self.network.prefix(cli.folder)
+        start_outside = cli.start
+        cli.start = lambda *words, **options: start_outside(*words, prefix=self.prefix, **options)
+        base = f"http://127.0.0.1:{API_PORT}"
+        endpoints = {
+            "TPU": "",
+            "COMPUTE": "compute/v1/",
+            "CLOUDRESOURCEMANAGER": "crm/",
+            "CLOUDBILLING": "billing/",
+            "OSLOGIN": "oslogin/",
+        }
+        cli.env |= {
+            f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{k}": f"{base}/{v}" for k, v in endpoints.items()
+        }
+        cli.env |= {
+            "PATH": f"{folder}/bin:{cli.env['PATH']}",
+            "CLOUDSDK_AUTH_ACCESS_TOKEN": "token-of-the-user",
+            "CLOUDSDK_AUTH_TOKEN_HOST": f"{base}/token",
+            "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+            "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
+        }
+        if (python := gcloud.with_name("python3")).exists():
+            cli.env["CLOUDSDK_PYTHON"] = str(python)
+        self.configure("tpu-vm")
+
+    def configure(self, route, **keys):
+        cloud = {
+            "project": PROJECT,
+            "zones": [ZONE],
+            "route": route,
+            "accelerator": "v6e-1",
+            "wait": "5m",
+            "lifetime": "30m",
+            "bucket": "none",
+            "patience": "60s",
+        }
+        self.cli.write("tpu-run.json", json.dumps({"grace": 5, "cloud": cloud | keys}))
+
+    def start_run(self, *arguments, run="run", **options):
+        """On the CPU, since these VMs have no chips."""
+        words = ["cloud", "run", "--yes", "--platform", "cpu", "--run-dir", run]
+        return self.cli.start(*words, *arguments, **options)
+
+    def run(self, *arguments, code=0, **options):
+        return self.cli.finish(self.start_run(*arguments, **options), code)
+
+    def up(self, **options):
+        return self.cli("cloud", "up", "--yes", "--run-dir", "run", **options)
+
+    def down(self, run="run", **options):
+        return self.cli("cloud", "down", run, **options)
+
+    def gcloud(self, *words):
+        done = subprocess.run(
+            [*self.prefix, "gcloud", *words, f"--project={PROJECT}", "--quiet"],
+            env=self.cli.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_S,
+            check=False,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def wait_for_output(self, text, process, run="run"):
+        log = self.cli.folder / run / "stdout.log"
+
+        def has_come():
+            assert process.poll() is None, process.stderr.read().decode()
+            return log.exists() and text in log.read_text()
+
+        wait_for(has_come, f"the job's {text!r}")
+
+    def ledger(self, run="run"):
+        return read_json(self.cli.folder / run / "cloud/ledger.json")
+
+    def assert_clean(self, run="run"):
+        """Google holds nothing, the dossier proves it, and the key is gone."""
+        assert self.google.resources == {} and self.google.vms == {}
+        self.cli("verify", run, "--require", "cleanup")
+        assert not list(self.home.glob(".local/state/tpu-run/rentals/*"))
+
+    def close(self):
+        self.cli.close()
+        self.google.close()
+        self.network.close()
+        assert not self.google.mistakes, "\n".join(self.google.mistakes)

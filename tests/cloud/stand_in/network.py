@@ -1,0 +1,133 @@
+"""A network with loopback alone, and the VMs on it."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+
+from harness import in_namespaces, require, wait_for
+from testbed import make_key
+
+SSHD = "/usr/sbin/sshd"
+API_PORT = 8080
+IAP_HOST = "tunnel.cloudproxy.app"
+
+# A socket stays in the namespace in which it was made, so the tests can serve it from outside.
+HOLDER = """
+import socket, sys
+line = socket.socket(fileno=0)
+while line.recv(1):
+    with socket.socket() as made:
+        socket.send_fds(line, [b"."], [made.fileno()])
+"""
+
+# sshd runs as the login's own user, since a user namespace has no second one to drop to.
+BOOT = """
+mount --bind "$1/var-lib" /var/lib
+mount --bind "$1/passwd" /etc/passwd
+mount --bind "$1/uptime" /proc/uptime
+unshare --user --map-user=1000 --map-group=1000 "$2" -D -f "$1/sshd_config" -E "$1/sshd.log" &
+[ ! -s "$1/startup-script" ] || "$1/startup-script" </dev/null
+read -r _
+"""
+
+
+class Network:
+    def __init__(self, folder, home):
+        require(os.path.exists(SSHD), "sshd")
+        self.folder = folder
+        (folder / "hosts").write_text(f"127.0.0.1 localhost {IAP_HOST}\n")
+        # ssh finds ~/.ssh by the password file, not by HOME.
+        (folder / "passwd").write_text(f"root:x:0:0::{home}:/bin/sh\n")
+        setup = (
+            "PATH=$PATH:/usr/sbin ip link set lo up;"
+            "echo 0 > /proc/sys/net/ipv4/ip_unprivileged_port_start;"
+            "mount --bind hosts /etc/hosts; mount --bind passwd /etc/passwd"
+        )
+        self.asking = threading.Lock()
+        self.line, theirs = socket.socketpair()
+        with theirs:
+            self.holder = subprocess.Popen(
+                [*in_namespaces(["--net", "--mount"], setup), sys.executable, "-c", HOLDER],
+                stdin=theirs,
+                cwd=folder,
+            )
+        self.socket().close()
+
+    def socket(self):
+        with self.asking:
+            self.line.send(b".")
+            return socket.socket(fileno=socket.recv_fds(self.line, 1, 1)[1][0])
+
+    def listen(self, port):
+        made = self.socket()
+        made.bind(("127.0.0.1", port))
+        made.listen(64)
+        return made
+
+    def prefix(self, folder):
+        """Runs a command inside, as the same process."""
+        enter = ["nsenter", f"--target={self.holder.pid}", "--user", "--net", "--mount"]
+        return [*enter, "--preserve-credentials", "env", f"--chdir={folder}"]
+
+    def close(self):
+        self.line.close()
+        self.holder.wait()
+
+
+class Vm:
+    """A disk, an sshd with a host key of its own, and the start-up script, really run."""
+
+    def __init__(self, network, name, number):
+        self.network = network
+        self.name = name
+        self.address = f"127.0.1.{number}"
+        self.disk = network.folder / name
+        self.home = self.disk / "home"
+        for folder in ("var-lib", "home", "tmp"):
+            (self.disk / folder).mkdir(parents=True)
+        self.host_key = make_key(self.disk / "host_key")
+        (self.disk / "uptime").write_text("0.00 0.00\n")
+        (self.disk / "sshd_config").write_text(
+            f"ListenAddress {self.address}\nHostKey {self.disk}/host_key\nPidFile none\n"
+            f"AuthorizedKeysFile {self.disk}/keys-%u\nStrictModes no\nPasswordAuthentication no\n"
+            f"SetEnv TMPDIR={self.disk}/tmp\nSubsystem sftp internal-sftp\n"
+        )
+        self.process = None
+
+    def admit(self, logins):
+        """Takes "USER:KEY" lines, as the guest agent does."""
+        users = {}
+        for user, _, key in (login.partition(":") for login in logins):
+            users.setdefault(user, []).append(key)
+        for user, keys in users.items():
+            (self.disk / f"keys-{user}").write_text("\n".join(keys) + "\n")
+        (self.disk / "passwd").write_text(
+            "".join(f"{user}:*:1000:1000::{self.home}:/bin/sh\n" for user in users or ["nobody"])
+        )
+
+    def install(self, startup_script):
+        (self.disk / "startup-script").write_text(startup_script)
+        (self.disk / "startup-script").chmod(0o755)
+
+    def boot(self):
+        (self.disk / "sshd.log").write_text("")
+        isolate = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        self.process = subprocess.Popen(
+            [*self.network.prefix(self.disk), *isolate, "sh", "-ec", BOOT, "sh", self.disk, SSHD],
+            stdin=subprocess.PIPE,
+            env={
+                "PATH": "/usr/bin:/bin:/usr/sbin",
+                "GCE_METADATA_HOST": f"127.0.0.1:{API_PORT}",
+                "TPU_RUN_GUARD_API": f"http://127.0.0.1:{API_PORT}",
+            },
+            start_new_session=True,
+        )
+        wait_for(lambda: "listening" in (self.disk / "sshd.log").read_text(), "sshd", 60)
+
+    def power_off(self):
+        """Its first process ends with its input, and takes all the others with it."""
+        if self.process:
+            self.process.communicate()
+        self.process = None
