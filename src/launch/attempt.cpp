@@ -117,7 +117,11 @@ class Attempt {
     program_.lock_fd = lock.fd();
     if (plan.config.worker == "native") return;
     fs::create_directory(scratch_.path() / kModuleFolder);
-    write_file(scratch_.path() / kModuleFolder / "tpu_run.py", embedded_files().at("tpu_run.py"));
+    const auto provide = [&](const char* name) {
+      write_file(scratch_.path() / kModuleFolder / name, embedded_files().at(name));
+    };
+    provide("tpu_run.py");
+    if (plan.in_slice()) provide("sitecustomize.py");
   }
 
   void open() {

@@ -66,10 +66,16 @@ Strings input_changes(const RunRecord& previous, const Plan& plan, InputKind kin
 /// One host of a slice goes on from the step that all of them have.
 Resumption resume_in_slice(const Dossier& dossier, const RunRecord& previous, const Audit& audit,
                            const Plan& plan, std::int64_t step) {
-  const auto point = plan.follows_leader() ? RestorePoint{plan.assignment->leader->restored}
-                                           : find_restore_point(dossier.root(), previous,
-                                                                audit.mismatches, "", 0, step);
-  if ((point.checkpoint ? point.checkpoint->step : 0) != step)
+  auto point = plan.follows_leader()
+                   ? RestorePoint{}
+                   : find_restore_point(dossier.root(), previous, audit.mismatches, "", 0, step);
+  const auto is_at_step = [&] { return (point.checkpoint ? point.checkpoint->step : 0) == step; };
+  // A host that ran ahead has dropped its record of that step, but an inline one is all there is.
+  if (const auto& part = plan.assignment->slice_part;
+      !is_at_step() && part && (plan.follows_leader() || part->is_inline())) {
+    point = {part, "", std::move(point.rejected)};
+  }
+  if (!is_at_step())
     refuse_without_checkpoint(dossier, fmt::format("its part of step {} is damaged", step));
   return {.previous = previous,
           .point = point,
@@ -107,7 +113,7 @@ Audit audit_for_resume(const Dossier& dossier, const RunRecord& previous) {
 
 Resumption find_resumption(const Dossier& dossier, const RunRecord& previous, const Audit& audit,
                            const Plan& plan, StartOver start_over) {
-  if (plan.assignment && plan.assignment->slice_step)
+  if (plan.in_slice())
     return resume_in_slice(dossier, previous, audit, plan, *plan.assignment->slice_step);
   Resumption resumption{previous,
                         find_restore_point(dossier.root(), previous, audit.mismatches,

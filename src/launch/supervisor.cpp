@@ -132,7 +132,8 @@ void Supervisor::watch() {
     tree_->update();
     stopper_->advance();
     if (const auto& stop = result_.ending.stop;
-        plan_.assignment && (stop || tree_->returncode().value_or(0) != 0)) {
+        plan_.assignment &&
+        (stop || events_.tally().failed || tree_->returncode().value_or(0) != 0)) {
       plan_.assignment->on_trouble(!stop || stop->status == Status::failed);
     }
   }
@@ -183,7 +184,7 @@ void Supervisor::take_signals() {
           "background");
     } else if (plan_.assignment && plan_.assignment->must_end_at_once()) {
       result_.signal = signal;
-      if (!tree_->returncode()) stop(slice_failed());
+      if (!tree_->returncode() && !events_.tally().failed) stop(slice_failed());
       stopper_->kill();
     } else if (signal == SIGINT && result_.signal == SIGINT) {
       stopper_->kill();
@@ -304,8 +305,7 @@ void Supervisor::act(Interrupter::Action action) {
   if (action == Interrupter::Action::carry_on) return;
   const auto verdict = interrupted(plan_.interruption.value_or(Interruption::none));
   const auto& assignment = plan_.assignment;
-  if (assignment && assignment->slice_step && action != Interrupter::Action::stop &&
-      !result_.ending.stop) {
+  if (plan_.in_slice() && action != Interrupter::Action::stop && !result_.ending.stop) {
     // The job stands still until the other hosts are as far, or its end would be theirs too soon.
     assignment->on_trouble(true);
     wait_until(assignment->must_end_at_once, kSlicePatienceS);

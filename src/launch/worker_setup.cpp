@@ -132,7 +132,7 @@ KeptProgram set_up_worker(const Plan& plan, const fs::path& scratch) {
   const auto& config = plan.config;
   const auto root = fs::weakly_canonical(fs::absolute(plan.root));
   auto values =
-      placeholders_for(config, plan.follows_leader() ? plan.assignment->leader->root : root,
+      placeholders_for(config, plan.follows_leader() ? *plan.assignment->leader_root : root,
                        plan.run_id, plan.restored());
   values["output_dir"] = root / kOutputsFolder;
   KeptProgram program{.arguments = command_for(config, values, root, plan.restored() != nullptr),

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
@@ -30,7 +31,42 @@ std::string_view host_part(const sockaddr* address) {
   return {};
 }
 
-Fd new_socket() { return Fd(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)); }
+/// Of no family, if the address is not a numeric one.
+struct Endpoint {
+  explicit Endpoint(const std::string& address, int port = 0) {
+    auto& v4 = reinterpret_cast<sockaddr_in&>(storage);
+    if (::inet_pton(AF_INET, address.c_str(), &v4.sin_addr) == 1) storage.sin6_family = AF_INET;
+    if (::inet_pton(AF_INET6, address.c_str(), &storage.sin6_addr) == 1)
+      storage.sin6_family = AF_INET6;
+    storage.sin6_port = htons(port);
+  }
+  sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
+
+  // Both families keep the port in the same place.
+  sockaddr_in6 storage{};
+  socklen_t size = sizeof storage;
+};
+
+/// Accepted connections inherit these options.
+Fd new_socket(Endpoint end) {
+  Fd socket(::socket(end.get()->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const auto set = [&](int level, int option, int value) {
+    ::setsockopt(socket.get(), level, option, &value, sizeof value);
+  };
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 5);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
+  return socket;
+}
+
+using Interfaces = std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)>;
+
+Interfaces list_interfaces() {
+  ifaddrs* first = nullptr;
+  ::getifaddrs(&first);
+  return {first, ::freeifaddrs};
+}
 
 utsname own_names() {
   utsname names{};
@@ -40,17 +76,16 @@ utsname own_names() {
 
 }  // namespace
 
-Fd listen_on_free_port() {
-  auto socket = new_socket();
+Fd listen_on_free_port(const std::string& like_address) {
+  auto socket = new_socket(Endpoint(like_address));
   if (::listen(socket.get(), SOMAXCONN) != 0) throw os_error("find", "a free port");
   return socket;
 }
 
 int port_of(const Fd& listener) {
-  sockaddr_in address{};
-  socklen_t size = sizeof address;
-  ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
-  return ntohs(address.sin_port);
+  Endpoint end("");
+  ::getsockname(listener.get(), end.get(), &end.size);
+  return ntohs(end.storage.sin6_port);
 }
 
 Fd accept_from(const Fd& listener) {
@@ -58,12 +93,9 @@ Fd accept_from(const Fd& listener) {
 }
 
 Fd connect_to(const std::string& address, int port, int leave_fd) {
-  sockaddr_in end{.sin_family = AF_INET, .sin_port = htons(port)};
-  auto socket = new_socket();
-  if (::inet_pton(AF_INET, address.c_str(), &end.sin_addr) != 1 ||
-      (::connect(socket.get(), reinterpret_cast<sockaddr*>(&end), sizeof end) != 0 &&
-       errno != EINPROGRESS))
-    return Fd();
+  Endpoint end(address, port);
+  auto socket = new_socket(end);
+  if (::connect(socket.get(), end.get(), end.size) != 0 && errno != EINPROGRESS) return Fd();
   std::array<pollfd, 2> watched{{{socket.get(), POLLOUT, 0}, {leave_fd, POLLIN, 0}}};
   ::poll(watched.data(), watched.size(), -1);
   return watched[0].revents == POLLOUT ? std::move(socket) : Fd();
@@ -72,28 +104,38 @@ Fd connect_to(const std::string& address, int port, int leave_fd) {
 std::vector<int> free_ports(std::size_t count) {
   std::vector<Fd> held;
   std::vector<int> ports;
-  while (ports.size() < count) ports.push_back(port_of(held.emplace_back(listen_on_free_port())));
+  while (ports.size() < count)
+    ports.push_back(port_of(held.emplace_back(listen_on_free_port("0.0.0.0"))));
   return ports;
 }
 
 std::string interface_towards(const std::string& address) {
   // Connecting a datagram socket only looks up the route, for which any port will do.
-  sockaddr_in v4{.sin_family = AF_INET, .sin_port = 1};
-  sockaddr_in6 v6{.sin6_family = AF_INET6, .sin6_port = 1};
-  const bool is_v4 = ::inet_pton(AF_INET, address.c_str(), &v4.sin_addr) == 1;
-  if (!is_v4 && ::inet_pton(AF_INET6, address.c_str(), &v6.sin6_addr) != 1) return "";
-  auto* end = is_v4 ? reinterpret_cast<sockaddr*>(&v4) : reinterpret_cast<sockaddr*>(&v6);
-  socklen_t size = is_v4 ? sizeof v4 : sizeof v6;
-  const Fd socket(::socket(end->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifaddrs* first = nullptr;
-  if (::connect(socket.get(), end, size) != 0 || ::getsockname(socket.get(), end, &size) != 0 ||
-      ::getifaddrs(&first) != 0)
+  Endpoint end(address, 1);
+  const Fd socket(::socket(end.get()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (::connect(socket.get(), end.get(), end.size) != 0 ||
+      ::getsockname(socket.get(), end.get(), &end.size) != 0)
     return "";
-  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owner(first, ::freeifaddrs);
-  for (const auto* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if (host_part(entry->ifa_addr) == host_part(end)) return entry->ifa_name;
+  const auto interfaces = list_interfaces();
+  for (const auto* entry = interfaces.get(); entry != nullptr; entry = entry->ifa_next) {
+    if (host_part(entry->ifa_addr) == host_part(end.get())) return entry->ifa_name;
   }
   return "";
+}
+
+bool is_loopback(const std::string& address) {
+  return address.starts_with("127.") || address == "::1";
+}
+
+std::string first_outward_address() {
+  const auto interfaces = list_interfaces();
+  for (const auto* entry = interfaces.get(); entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
+    std::array<char, INET_ADDRSTRLEN> text{};
+    ::inet_ntop(AF_INET, host_part(entry->ifa_addr).data(), text.data(), text.size());
+    if (!is_loopback(text.data())) return text.data();
+  }
+  return "127.0.0.1";
 }
 
 std::string machine_identity() {

@@ -17,6 +17,8 @@ constexpr double kTickS = 0.1;
 constexpr double kCommitEveryS = 0.5;
 // How long a stop waits for a lost connection to come back.
 constexpr double kStopPatienceS = 20;
+// How long the hosts of a slice that have started wait for one that has not.
+constexpr double kStartPatienceS = 120;
 
 template <class Test>
 bool all(const std::vector<Report>& reports, Test test) {
@@ -25,6 +27,10 @@ bool all(const std::vector<Report>& reports, Test test) {
 
 bool all_are(const std::vector<Report>& reports, Stage stage) {
   return all(reports, [&](const Report& report) { return report.is(stage); });
+}
+
+bool all_connected(const std::vector<Report>& reports) {
+  return all(reports, [](const Report& report) { return !report.lost; });
 }
 
 }  // namespace
@@ -119,7 +125,7 @@ void Coordinator::listen(const Reports& reports) {
     if (signal == SIGTSTP) continue;
     const bool again = std::exchange(result_.signal, signal) == SIGINT && signal == SIGINT;
     const bool is_remote = !whereabouts_.placement.hosts.empty();
-    const bool cut_off = !all(reports, [](const Report& report) { return !report.lost; });
+    const bool cut_off = !all_connected(reports);
     // A closed terminal is no reason to end a job elsewhere.
     if (purpose_ != Purpose::launch || (is_remote && signal == SIGHUP) ||
         (again && (cut_off || orders_.abort)))
@@ -141,8 +147,11 @@ void Coordinator::order(bool abort) {
 }
 
 void Coordinator::lead_slice(const Reports& reports) {
-  if (plan_ != nullptr && !orders_.go && !orders_.stop && all_are(reports, Stage::ready))
+  if (plan_ != nullptr && !orders_.go && !orders_.stop && all_are(reports, Stage::ready) &&
+      all_connected(reports))
     start_slice(reports);
+  if (orders_.go && !all_are(reports, Stage::started) && monotonic_s() > go_at_ + kStartPatienceS)
+    order(true);
   // In a shared folder, the first host sets aside what is half written before any other writes.
   if (orders_.go && (!shared_folder_ || reports.front().is(Stage::started)) &&
       !std::exchange(all_told_to_go_, true)) {
@@ -160,6 +169,11 @@ void Coordinator::lead_slice(const Reports& reports) {
                               monotonic_s());
   result_.first_in_trouble = due.first;
   if (due.stop) order(due.abort && (!orders_.stop || result_.refusal));
+  // The rest of the slice is over, so there is no job to go on waiting for.
+  const auto is_done = [](const Report& report) { return report.done; };
+  if (orders_.stop && !stop_asked_at_ && std::any_of(reports.begin(), reports.end(), is_done) &&
+      !all_connected(reports))
+    stop_asked_at_ = monotonic_s();
   if (!slice_) return;
   if (!slice_logs_) slice_logs_.emplace(root_, reports.size());
   for (std::size_t index = 0; index < reports.size(); ++index) {
@@ -179,6 +193,7 @@ void Coordinator::start_slice(const Reports& reports) {
                              reports[index].state->attempt});
   open_slice(*plan_, *slice_);
   result_.opened = true;
+  go_at_ = monotonic_s();
   orders_.go = reports.front().state->offer;
   if (!hosts.empty() && !hosts.front().internal_address.empty())
     orders_.go->address = hosts.front().internal_address;
@@ -248,7 +263,7 @@ Error Coordinator::about(std::size_t index, const Error& error) const {
 void Coordinator::let_go(const Error& why) const {
   const auto next = fmt::format(
       "the job may be running: `tpu-run logs -f {0}` goes on from here, and `tpu-run stop {0}` "
-      "ends it",
+      "ends it; add --host-is-gone if a host is gone for good",
       shell_quote(root_.string()));
   throw StillAway({why.what(), why.hint().empty() ? next : why.hint() + "; " + next},
                   result_.signal);

@@ -28,10 +28,11 @@ Strings ssh_with(const Host& host, const Strings& options) {
 
 Strings ssh_command(const Host& host, const Strings& command, Prompts prompts) {
   // What a user has set up for their own shell there would break a byte stream, or fail twice.
-  Strings options{"RequestTTY=no",        "RemoteCommand=none", "ClearAllForwardings=yes",
-                  "ForwardX11=no",        "ConnectTimeout=15",  "ServerAliveInterval=5",
-                  "ServerAliveCountMax=4"};
-  if (prompts == Prompts::never) options.emplace_back("BatchMode=yes");
+  Strings options{"RequestTTY=no", "RemoteCommand=none",    "ClearAllForwardings=yes",
+                  "ForwardX11=no", "ServerAliveInterval=5", "ServerAliveCountMax=4"};
+  // The timeout would also run while a jump host waits for the user's second factor.
+  if (prompts == Prompts::never)
+    options.insert(options.end(), {"BatchMode=yes", "ConnectTimeout=15"});
   auto words = ssh_with(host, options);
   words.insert(words.end(), {"--", shell_join(command)});
   return words;

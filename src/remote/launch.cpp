@@ -87,7 +87,8 @@ class RemoteLaunch {
   Outcome run_attempt() {
     const auto& root = plan_.root;
     Whereabouts whereabouts{placement_,
-                            {plan_.run_id, random_hex(6), 0, shared_base(plan_, placement_)}};
+                            {plan_.run_id, random_hex(6), 0, shared_base(plan_, placement_)},
+                            variables_named_in(plan_.config.values)};
     const auto jobs = jobs_for(*parcel_, placement_);
     if (!plan_.resumption) write_placeholder(plan_);
     std::optional<TempFolder> tickets;
@@ -137,6 +138,7 @@ class RemoteLaunch {
 Plan plan_remote(const LaunchRequest& request, const Placement& placement) {
   auto plan = plan_launch(request_for(request, placement));
   require_fitting_placement(plan, placement);
+  if (plan.resumption && !placement.hosts.empty()) require_config_as_sent(plan.root);
   return plan;
 }
 

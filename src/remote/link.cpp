@@ -65,10 +65,14 @@ void Link::update(const std::function<void()>& change) {
 void Link::work() {
   try {
     double pause = kFirstPauseS;
-    auto loss = connect_once();
-    if (loss && loss->needs_user && errand_.may_prompt) loss = connect_once(Prompts::allowed);
-    for (; loss; loss = connect_once()) {
-      if (!loss->may_pass || !was_reached_ || !errand_.reconnects) return give_up(loss->error);
+    const auto connect = [&] {
+      const auto loss = connect_once();
+      return loss && loss->needs_user && errand_.may_prompt ? connect_once(Prompts::allowed) : loss;
+    };
+    for (auto loss = connect(); loss; loss = connect()) {
+      // Knocking again and again with a refused key gets an address banned.
+      if (!loss->may_pass || loss->needs_user || !was_reached_ || !errand_.reconnects)
+        return give_up(loss->error);
       pause = report().lost ? std::min(2 * pause, kLongestPauseS) : kFirstPauseS;
       update([&] { report_.lost = loss->error; });
       wait_readable({leave_.reader.get()}, pause);
@@ -172,10 +176,7 @@ void Link::send_job(Channel& channel) {
     });
   };
   errand_.parcel->offer(channel);
-  if (const auto count = errand_.host ? errand_.parcel->send_wanted(channel) : 0; count > 0) {
-    channel.flush();
-    update([&] { notes_.push_back(fmt::format("sent {} file(s)", count)); });
-  }
+  if (errand_.host) files_sent_ += errand_.parcel->send_wanted(channel);
   const bool sends_dossier = errand_.host && errand_.job.resume;
   if (!sends_dossier) commit();
   channel.send(Frame::packed(Kind::start, errand_.job));
@@ -194,6 +195,8 @@ void Link::take_state(const Frame& frame) {
     report_.state = state;
     report_.lost.reset();
     if (state.stage != Stage::absent) committed_ = true;
+    if (state.stage != Stage::absent && files_sent_ > 0)
+      notes_.push_back(fmt::format("sent {} file(s)", std::exchange(files_sent_, 0)));
     if (state.over && state.stage == Stage::started && !state.error.empty())
       notes_.push_back(state.error);
     // A launcher that was killed could not say so.

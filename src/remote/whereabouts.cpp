@@ -39,7 +39,8 @@ void write_note(const std::string& name, const Whereabouts& whereabouts) {
                    pretty_json({{"placement", whereabouts.placement},
                                 {"run_id", run_id},
                                 {"ticket", ticket},
-                                {"base", base}}));
+                                {"base", base},
+                                {"variables", whereabouts.variables}}));
 }
 
 }  // namespace
@@ -68,7 +69,8 @@ Whereabouts read_whereabouts(const fs::path& root) {
                     std::nullopt);
   }
   return {note.at("placement").get<Placement>(),
-          {note.at("run_id"), note.at("ticket"), 0, note.at("base")}};
+          {note.at("run_id"), note.at("ticket"), 0, note.at("base")},
+          note.at("variables")};
 }
 
 void mark_home(const fs::path& root) {
@@ -92,6 +94,24 @@ Placement last_placement(const fs::path& root) {
         .get<Placement>();
   } catch (const Error&) {
     return {};
+  }
+}
+
+Strings variables_named_in(const Json& config) {
+  Strings names;
+  for (const auto& name : member(config, "secrets")) names.push_back(json_text(name));
+  for (const auto& [name, value] : member(config, "env").items()) names.push_back(name);
+  return names;
+}
+
+void require_config_as_sent(const fs::path& root) {
+  const auto note = read_json_object_if_any(notes_folder() / note_of_attempt(root));
+  if (note.empty()) return;
+  for (const auto& name : variables_named_in(read_json_object_if_any(root / kConfigFile))) {
+    if (contains(note.at("variables").get<Strings>(), name)) continue;
+    throw Error(fmt::format("{} now asks for the variable {}, which it did not when it was sent",
+                            (root / kConfigFile).string(), name),
+                "unless that edit is yours, do not trust the host; give changes with --set");
   }
 }
 

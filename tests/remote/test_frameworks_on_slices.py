@@ -42,6 +42,7 @@ def test_a_killed_process_stops_the_slice_and_a_retry_ends_in_the_same_state(
     launcher = cli.start_launch(*flags, "--set", "retries=1", "--set", "env.PAUSE=1")
     wait_for_text(cli.run_dir / "stdout.log", "[1] paused")
     survivor = set(pair[0].processes("train.py"))
+    assert survivor
     pair[1].kill("train.py")
     killed_at = time.monotonic()
     wait_for(lambda: not survivor & set(pair[0].processes("train.py")), "the other host's end")
@@ -51,6 +52,22 @@ def test_a_killed_process_stops_the_slice_and_a_retry_ends_in_the_same_state(
     assert first["reason"].startswith("host 1 (host1): the job was ended by SIGKILL")
     assert read_json(cli.run_dir / "run.json")["resume_step"] == 5
     assert cli("compare", "run", "whole", "--json").json["equal"]
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_an_exception_ends_the_slice_although_jax_waits_at_exit(cli, bed, failing):
+    cli.write(
+        "train.py",
+        f"""
+import time, jax
+jax.distributed.initialize(shutdown_timeout_seconds=100_000)
+if jax.process_index() == {failing}:
+    raise ValueError("a bad batch")
+time.sleep(100_000)
+""",
+    )
+    reason = cli.launch("--hosts", 2, "--", "python3", "train.py", code=1).json["reason"]
+    assert reason == f"host {failing}: ValueError: a bad batch"
 
 
 def assert_stop_saves_one_step(cli, *arguments):

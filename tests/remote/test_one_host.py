@@ -86,6 +86,26 @@ def test_a_mirror_holds_a_whole_checkpoint_while_the_job_prunes_its_own(cli, hos
     assert f"resuming from step {step}" in cli.resume(code=None).err
 
 
+def test_a_mirror_keeps_a_save_that_the_job_deletes_before_its_next(cli, host, ssh):
+    job = cli.job(
+        'cd "$TPU_RUN_CHECKPOINT_DIR"; [ $TPU_RUN_RESUME_STEP = 0 ] || exec cat w1\n'
+        "echo one > w1; saved 1 w1; await -e ~/go; rm w1\n"
+        "for n in 1 2; do touch ../outputs/$n; await -e ~/seen-$n; done; sleep 1000"
+    )
+    launcher = cli.start_launch(*ssh, *job)
+    wait_for((cli.run_dir / "checkpoint.json").exists)
+    (host.home / "go").touch()
+    # The second file shows that the pass which brought the first is over.
+    for number in "12":
+        wait_for((cli.run_dir / "outputs" / number).exists)
+        (host.home / f"seen-{number}").touch()
+    launcher.kill()
+    launcher.wait()
+    host.stop_sshd()
+    assert cli("stop", "run", "--host-is-gone", "--json").json["checkpoint_step"] == 1
+    assert "one" in cli.resume("--here").err
+
+
 def test_a_file_rewritten_under_the_same_size_and_time_is_fetched_again(cli, host, ssh):
     write = 'echo $1 > ~/draft; touch -d @1000 ~/draft; cp -p ~/draft "$TPU_RUN_OUTPUT_DIR/x"'
     job = cli.job(f"write() {{ {write}; }}; write old; await -e ~/go; write new")

@@ -36,7 +36,9 @@ def test_on_a_terminal_ssh_asks_about_a_new_host_key(cli, bed, ssh):
     user, terminal = os.openpty()
     asking = ("--ssh-option", "StrictHostKeyChecking=ask")
     prefix = [*bed.prefix, "setsid", "--wait", "--ctty"]
-    launcher = cli.start_launch(*ssh, *asking, prefix=prefix, env={"TERM": "xterm"}, stdin=terminal, stderr=terminal)
+    launcher = cli.start_launch(
+        *ssh, *asking, prefix=prefix, env={"TERM": "xterm"}, stdin=terminal, stderr=terminal
+    )
     os.close(terminal)
     shown = b""
     while b"Are you sure" not in shown:
@@ -100,6 +102,13 @@ def test_bad_flags(cli, bed, flags, saying):
     cli.refused(*LAUNCH, *flags, saying=saying)
 
 
+def test_a_host_cannot_ask_for_more_secrets_through_the_config_that_it_returns(cli, ssh):
+    job = cli.job('save 1; sed -i \'1s/{/{"secrets": ["OTHER_TOKEN"],/\' "$TPU_RUN_CONFIG"')
+    cli.launch(*ssh, *job)
+    resume = ("launch", "--resume", "--run-dir", "run")
+    cli.refused(*resume, env={"OTHER_TOKEN": "not-for-that-host"}, saying="OTHER_TOKEN")
+
+
 STATE, FILE_LIST_END, LINK, DATA, RECORD, REMOVE = 6, 15, 11, 12, 13, 14
 
 
@@ -131,7 +140,8 @@ def test_what_a_host_sends_stays_inside_the_dossier(cli, host, ssh, order):
     (cli.run_dir / "outputs/link").symlink_to(cli.folder / "precious")
     state = next(host.home.glob(".tpu-run/runs/*/*/state.json")).read_text()
     kind, *texts = order
-    sent = frame(STATE, body=state) + frame(kind, *(t.format(work=cli.folder) for t in texts))
+    sent = frame(STATE, body=state) + frame(DATA, "outputs/harmless", "x")
+    sent += frame(kind, *(t.format(work=cli.folder) for t in texts))
     sent = b"tpu-run: serving\n" + sent + frame(FILE_LIST_END) + frame(255)
     (binary,) = host.home.glob(".tpu-run/bin/*")
     binary.unlink()
@@ -140,6 +150,7 @@ def test_what_a_host_sends_stays_inside_the_dossier(cli, host, ssh, order):
     )
     binary.chmod(0o755)
     assert "error: host0: " in cli.resume("--steps", 4, code=1).err
+    assert (cli.run_dir / "outputs/harmless").read_text() == "x"
     assert sorted(os.listdir(cli.folder)) == ["precious", "run"]
     assert (cli.folder / "precious").read_text() == "mine"
     assert not (cli.run_dir / "outputs/new").is_symlink()

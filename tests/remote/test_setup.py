@@ -1,6 +1,7 @@
 """`setup`: once for each content, with its log in the dossier."""
 
 import json
+import shutil
 import sys
 
 from remote_checks import assert_mirrored
@@ -30,6 +31,14 @@ def test_it_runs_once_for_each_content(cli, host, ssh):
     configure(cli, setup=[COUNTED, "true"])
     cli.launch(*ssh, run="d")
     assert setups(host) == 3
+
+
+def test_it_runs_again_in_a_working_folder_that_was_deleted(cli, host, ssh):
+    configure(cli, setup=[COUNTED])
+    cli.launch(*ssh, run="a")
+    shutil.rmtree(next(host.home.glob(".tpu-run/work/*/1")))
+    cli.launch(*ssh, run="b")
+    assert setups(host) == 2
 
 
 def test_setup_inputs_narrow_the_content(cli, host, ssh):

@@ -5,7 +5,7 @@ import signal
 import pytest
 from remote_checks import PAUSING_JOB, assert_mirrored, starts, wait_for_text
 
-from harness import read_json, wait_for
+from harness import BINARY, read_json, wait_for
 
 ON_FIRST = "[ $TPU_RUN_HOST_INDEX = 0 ]"
 
@@ -87,6 +87,16 @@ def test_hosts_that_share_a_folder_resume_from_the_first_ones_save(cli, two):
     assert cli.claims()["checkpoint"] == "proven"
 
 
+def test_in_a_shared_folder_a_step_waits_for_every_host_that_saves(cli, bed):
+    job = cli.job(
+        'cd "$TPU_RUN_CHECKPOINT_DIR"; mkdir -p s1; echo part > s1/$TPU_RUN_HOST_INDEX\n'
+        f"await -s s1/0 -a -s s1/1; saved 1 s1; if {ON_FIRST}; then mkdir s2; echo part > s2/0; saved 2 s2; sleep 1000; fi\n"
+        "until grep -qs '\"step\":2' ../checkpoint.json; do sleep .01; done; exit 1"
+    )
+    flags = ("--hosts", 2, "--set", f"checkpoints.dir={cli.temp}/shared")
+    assert cli.launch(*flags, *job, code=1).json["checkpoint_step"] == 1
+
+
 def test_stop_and_resume_reach_every_host(cli, two):
     cli.launch(*two, "--detach", "--steps", 4, *cli.job(PAUSING_JOB))
     wait_for(lambda: cli.status()["checkpoint_step"] == 2)
@@ -160,6 +170,69 @@ def test_hosts_fail_together_without_the_laptop(cli, bed, victim):
     hosts[2].kill(victim)
     wait_for(lambda: all(host.is_idle() for host in hosts), "the end of the slice")
     assert cli.status()["reason"].startswith("host 2 (host2): ")
+
+
+def test_a_host_that_is_stopped_lets_the_others_save_without_the_laptop(cli, bed):
+    hosts = [bed.add_host() for _ in range(3)]
+    job = cli.job("trap 'save 1; exit' TERM; echo up; while :; do sleep .01; done")
+    launcher = cli.start_launch(*bed.flags(*hosts), *job)
+    for index in range(3):
+        wait_for_text(cli.run_dir / "stdout.log", f"[{index}] up")
+    launcher.kill()
+    launcher.wait()
+    hosts[2].shell(f"{BINARY} stop {hosts[2].dossier()}")
+    wait_for(lambda: all(host.is_idle() for host in hosts), "the end of the slice")
+    assert (cli.status()["status"], cli.status()["checkpoint_step"]) == ("stopped", 1)
+
+
+def test_a_host_that_vanishes_ends_the_slice_and_its_last_common_step_is_kept(cli, bed, pair):
+    job = cli.job(
+        '[ $TPU_RUN_RESUME_STEP = 0 ] || exec grep -o \'"w":[0-9]*\' "$TPU_RUN_RESUME_FROM"\n'
+        "save 1; await -e ~/go; for step in 2 3 4; do save $step\n"
+        'until grep -qs "\\"step\\":$step" $TPU_RUN_CHECKPOINT_DIR/../checkpoint.json; do sleep .01; done; done; sleep 1000'
+    )
+    launcher = cli.start_launch(*bed.flags(*pair), *job)
+    wait_for_text(cli.run_dir / "checkpoint.json", '"step":1')
+    pair[1].shell("ip link set eth0 down")
+    (pair[0].home / "go").touch()
+    assert "--host-is-gone" in cli.finish(launcher, 1).err
+    wait_for(lambda: not any(host.processes("job.sh") for host in pair), "the end of both jobs")
+    assert host_run(cli, 0)["checkpoint_step"] == 4
+    assert cli("stop", "run", "--host-is-gone", "--json").json["checkpoint_step"] == 1
+    cli.resume(*bed.flags(pair[0], bed.add_host()))
+    assert sorted(cli("logs", "run").out.splitlines()) == ['[0] "w":1', '[1] "w":1']
+
+
+def test_a_host_that_was_ready_and_is_lost_holds_up_the_start(cli, bed, pair):
+    setup = 'setup=["test $(hostname) = host1 || until test -e ~/set-up; do sleep .01; done"]'
+    launcher = cli.start_launch(*bed.flags(*pair), "--set", setup, *cli.job(PAUSING_JOB))
+
+    def is_ready(host):
+        return any(
+            '"stage":2' in s.read_text() for s in host.home.glob(".tpu-run/runs/*/*/state.json")
+        )
+
+    wait_for(lambda: is_ready(pair[1]))
+    pair[1].stop_sshd()
+    wait_for_text(cli.run_dir / ".away", "cannot be reached")
+    (pair[0].home / "set-up").touch()
+    wait_for(lambda: is_ready(pair[0]))
+    assert cli.status()["status"] == "unknown" and starts(pair[0]) == 0
+    pair[1].start_sshd()
+    for host in pair:
+        (host.home / "go").touch()
+    cli.finish(launcher)
+    assert [starts(host) for host in pair] == [1, 1]
+
+
+def test_hosts_behind_tunnels_do_not_take_a_loopback_address_for_each_other(cli, bed, pair):
+    flags = ["--ssh-config", bed.config, "--ssh", "inner", "--ssh", "host1"]
+    with bed.config.open("a") as config:
+        config.write(
+            f"Host inner\n  HostName 127.0.0.1\n  HostKeyAlias {pair[0].address}\n  ProxyJump host0\n"
+        )
+    cli.launch(*flags, *cli.job("echo $MASTER_ADDR"))
+    assert {line[4:] for line in cli("logs", "run").out.splitlines()} == {pair[0].address}
 
 
 def test_a_host_that_finishes_first_does_not_end_the_others(cli, bed):

@@ -21,13 +21,10 @@ struct Assignment {
   /// In a slice: the step that every host has saved, or 0.
   std::optional<std::int64_t> slice_step;
 
+  /// The slice's record of that step for this host, if any.
+  std::optional<Checkpoint> slice_part;
   /// Where all hosts share one checkpoint folder, the first commits for all, and the others follow.
-  struct Leader {
-    fs::path root;
-    std::optional<Checkpoint> restored;
-  };
-  std::optional<Leader> leader;
-
+  std::optional<fs::path> leader_root;
   /// Told as soon as the job has failed or is being stopped, and again after that.
   std::function<void(bool failed)> on_trouble;
   /// Asked on a signal. With another host gone, a job that waits for it cannot save.

@@ -81,7 +81,8 @@ struct Plan {
 
   [[nodiscard]] const Checkpoint* restored() const;
   [[nodiscard]] std::int64_t resume_step() const;
-  [[nodiscard]] bool follows_leader() const { return assignment && assignment->leader; }
+  [[nodiscard]] bool in_slice() const { return assignment && assignment->slice_step; }
+  [[nodiscard]] bool follows_leader() const { return assignment && assignment->leader_root; }
   [[nodiscard]] bool reads_metrics() const {
     return !config.metrics_preset.empty() || !config.metrics_pattern.empty();
   }

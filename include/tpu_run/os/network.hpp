@@ -7,8 +7,11 @@
 
 namespace tpu_run {
 
-// TCP over IPv4. None of the sockets blocks.
-Fd listen_on_free_port();
+// TCP with numeric addresses. No socket blocks, and a peer that vanishes is noticed within a
+// minute.
+
+/// On every address of the same family as this one.
+Fd listen_on_free_port(const std::string& like_address);
 int port_of(const Fd& listener);
 /// Closed if nobody is waiting.
 Fd accept_from(const Fd& listener);
@@ -19,6 +22,10 @@ Fd connect_to(const std::string& address, int port, int leave_fd);
 std::vector<int> free_ports(std::size_t count);
 /// The interface by which this machine reaches a numeric address; empty if unknown. Sends nothing.
 std::string interface_towards(const std::string& address);
+bool is_loopback(const std::string& address);
+/// This machine's first IPv4 address that is not a loopback one; failing that, 127.0.0.1.
+std::string first_outward_address();
+
 /// The same for all processes that share a kernel and a network, until the next boot.
 std::string machine_identity();
 /// As `uname -sm` prints it.

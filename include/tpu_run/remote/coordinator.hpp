@@ -69,6 +69,7 @@ class Coordinator {
   bool shared_folder_ = false;
   Result result_;
   Orders orders_;
+  double go_at_ = 0;
   bool all_told_to_go_ = false;
   bool announced_ = false;
   std::optional<double> stop_asked_at_;

@@ -93,6 +93,7 @@ class Link {
   // The thread's own.
   bool was_reached_ = false;
   bool anticipated_ = false;
+  std::size_t files_sent_ = 0;
   std::thread thread_;
 };
 

@@ -11,6 +11,8 @@ struct Whereabouts {
   Placement placement;
   /// With the index of the first host.
   TicketName name;
+  /// Those that the config named when it was sent.
+  Strings variables;
 
   [[nodiscard]] bool is_slice() const { return placement.hosts.size() != 1; }
   [[nodiscard]] std::string host_name(std::size_t index) const;
@@ -24,6 +26,11 @@ Whereabouts read_whereabouts(const fs::path& root);
 void mark_home(const fs::path& root);
 /// Lets last_placement() find the hosts of the attempt that has just been sealed.
 void remember_placement(const fs::path& root, const Whereabouts& whereabouts);
+
+/// The variables whose values a config can have us send.
+Strings variables_named_in(const Json& config);
+/// A resume goes by the config that came back. Throws Error if that asks for more than was sent.
+void require_config_as_sent(const fs::path& root);
 
 /// What the process that mirrors the run tells `status`; empty while it reaches every host.
 void note_unreachable(const fs::path& root, const std::string& why);

@@ -5,11 +5,13 @@
 #include <array>
 
 #include "tpu_run/os/network.hpp"
+#include "tpu_run/os/text.hpp"
 
 namespace tpu_run {
 namespace {
 
 // Each side says the password: the first host only once it has heard it.
+constexpr std::string_view kStop = "!";
 constexpr std::string_view kGoodbye = ".";
 constexpr std::size_t kMostConnections = 900;
 
@@ -20,21 +22,35 @@ void say(const Fd& socket, std::string_view words) {
 }  // namespace
 
 Peers::Peers(Fd listener, Rendezvous rendezvous, std::string password,
-             std::function<void()> on_failure)
+             std::function<void(bool failed)> on_trouble)
     : listener_(std::move(listener)),
       rendezvous_(std::move(rendezvous)),
       password_(std::move(password)),
-      on_failure_(std::move(on_failure)),
+      on_trouble_(std::move(on_trouble)),
       thread_([this] { work(); }) {}
 
 Peers::~Peers() {
   leave_.writer.close();
   thread_.join();
+  pass_on_stop();
   for (const auto& peer : peers_) {
-    if (good_order_ && (!listener_ || peer.heard.starts_with(password_)))
-      say(peer.socket, kGoodbye);
+    if (good_order_ && (!listener_ || is_known(peer))) say(peer.socket, kGoodbye);
   }
 }
+
+void Peers::ask_to_stop() {
+  stopping_ = true;
+  wake_.writer.close();
+}
+
+void Peers::pass_on_stop() {
+  for (auto& peer : peers_) {
+    if (stopping_ && (!listener_ || is_known(peer)) && !std::exchange(peer.told_to_stop, true))
+      say(peer.socket, kStop);
+  }
+}
+
+bool Peers::is_known(const Peer& peer) const { return peer.heard.starts_with(password_); }
 
 void Peers::work() {
   if (!listener_) {
@@ -43,31 +59,36 @@ void Peers::work() {
   }
   bool failed = false;
   while (!failed && !is_readable(leave_.reader.get())) {
-    std::vector fds{leave_.reader.get(), listener_.get()};
+    std::vector fds{leave_.reader.get(), wake_.reader.get(), listener_.get()};
     for (const auto& peer : peers_) fds.push_back(peer.socket.get());
     wait_readable(fds, 3600);
+    std::array<char, 1> nothing{};
+    wake_.read(nothing);
     if (auto socket = accept_from(listener_); socket && peers_.size() < kMostConnections)
       peers_.push_back({std::move(socket)});
     for (auto& peer : peers_) failed = listen_to(peer) || failed;
     std::erase_if(peers_, [](const Peer& peer) { return !peer.socket; });
+    pass_on_stop();
   }
   if (!failed) return;
-  on_failure_();
+  on_trouble_(true);
   // This is how the first host passes it on.
   peers_.clear();
 }
 
 bool Peers::listen_to(Peer& peer) {
   if (!is_readable(peer.socket.get())) return false;
-  const bool was_known = peer.heard.starts_with(password_);
+  const bool was_known = is_known(peer);
   std::array<char, 64> buffer{};
   const auto count = ::recv(peer.socket.get(), buffer.data(), buffer.size(), 0);
   if (count > 0) peer.heard.append(buffer.data(), count);
-  const bool is_known = peer.heard.starts_with(password_);
-  if (listener_ && is_known && !was_known) say(peer.socket, password_);
-  if (count > 0 && peer.heard.size() <= password_.size()) return false;
+  if (listener_ && is_known(peer) && !was_known) say(peer.socket, password_);
+  if (is_known(peer) && contains(peer.heard, kStop) && !stopping_.exchange(true))
+    on_trouble_(false);
+  const bool has_left = peer.heard.ends_with(kGoodbye);
+  if (count > 0 && !has_left && peer.heard.size() <= password_.size() + kStop.size()) return false;
   peer.socket.close();
-  return is_known && !peer.heard.ends_with(kGoodbye);
+  return is_known(peer) && !has_left;
 }
 
 }  // namespace tpu_run

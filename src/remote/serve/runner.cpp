@@ -24,10 +24,11 @@ void set_variable(const std::string& name, const std::string& value) {
   ::setenv(name.c_str(), value.c_str(), 1);
 }
 
-/// The address at which the sender reached us.
+/// The address at which the sender reached us, unless that was the end of a tunnel.
 std::string own_address(const Ticket& ticket) {
+  if (ticket.is_local()) return "127.0.0.1";
   const auto fields = split(variable(own_variables(), "SSH_CONNECTION"), ' ');
-  return ticket.is_local() ? "127.0.0.1" : fields.size() > 2 ? fields[2] : machine_name();
+  return fields.size() > 2 && !is_loopback(fields[2]) ? fields[2] : first_outward_address();
 }
 
 class Runner {
@@ -52,8 +53,7 @@ class Runner {
       });
       const auto status = outcome.run.status;
       status == Status::completed ? ticket_.note_completed() : note_trouble(true);
-      if (peers_ && status != Status::failed && status != Status::stalled)
-        peers_->leave_in_good_order();
+      if (peers_ && status != Status::failed) peers_->leave_in_good_order();
     } catch (const std::exception& exception) {
       reserve.close();
       if (state_.stage != Stage::started) return ticket_.record(refusal(exception));
@@ -64,7 +64,8 @@ class Runner {
 
  private:
   void note_trouble(bool failed) {
-    if (ticket_.note_trouble(failed) && failed) peers_.reset();
+    if (!ticket_.note_trouble(failed) || !peers_) return;
+    failed ? peers_.reset() : peers_->ask_to_stop();
   }
 
   [[nodiscard]] LaunchRequest make_request() {
@@ -74,10 +75,9 @@ class Runner {
                           .must_end_at_once = [this] { return ticket_.orders().abort; }};
     for (const auto& [path, digest] : source_) assignment.source.push_back(path);
     if (job_.in_slice) assignment.slice_step = job_.slice_step;
-    if (job_.follows_leader) assignment.leader.emplace();
-    if (!job_.leader_checkpoint.empty())
-      assignment.leader->restored =
-          read_checkpoint(as_file(kCheckpointFile, job_.leader_checkpoint));
+    if (job_.follows_leader) assignment.leader_root.emplace();
+    if (!job_.slice_part.empty())
+      assignment.slice_part = read_checkpoint(as_file(kCheckpointFile, job_.slice_part));
     LaunchRequest request{.sources = {.flags = job_.config, .flags_are_complete = true},
                           .run_dir = ticket_.dossier(),
                           .resume = job_.resume,
@@ -131,9 +131,9 @@ class Runner {
     const bool has_peers = !ticket_.is_local() && job_.interruption.empty();
     Fd listener;
     if (ticket_.index() == 0) {
-      if (has_peers) listener = listen_on_free_port();
-      state_.offer = {own_address(ticket_), free_ports(kSlicePorts),
-                      has_peers ? port_of(listener) : 0,
+      const auto address = own_address(ticket_);
+      if (has_peers) listener = listen_on_free_port(address);
+      state_.offer = {address, free_ports(kSlicePorts), has_peers ? port_of(listener) : 0,
                       fs::weakly_canonical(fs::absolute(ticket_.dossier()))};
     }
     ticket_.record(state_);
@@ -144,15 +144,15 @@ class Runner {
     };
     if (!wait_until(may_start, job_.setup_timeout + kStartPatienceS))
       throw Error("the other hosts of the slice did not become ready in time", "launch it again");
-    plan.assignment->variables = slice_variables(*go, ticket_.index(), job_.host_count,
-                                                 plan.config.platform, ticket_.is_local());
+    plan.assignment->variables =
+        slice_variables(*go, ticket_.index(), job_.host_count, plan.config, ticket_.is_local());
     if (has_peers) {
-      peers_.emplace(std::move(listener), *go, job_.password, [this] {
-        ticket_.give({.stop = true, .abort = true}, Ticket::Runner::this_process);
+      peers_.emplace(std::move(listener), *go, job_.password, [this](bool failed) {
+        ticket_.give({.stop = true, .abort = failed}, Ticket::Runner::this_process);
       });
     }
     if (!job_.follows_leader) return;
-    plan.assignment->leader->root = go->leader_root;
+    plan.assignment->leader_root = go->leader_root;
     if (!ticket_.is_local() && !fs::is_directory(fs::path(go->leader_root).parent_path()))
       throw Error("it does not see the first host's files in checkpoints.dir",
                   "name a folder that every host has mounted, at the same path");

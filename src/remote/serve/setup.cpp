@@ -12,7 +12,6 @@
 namespace tpu_run {
 namespace {
 
-constexpr const char* kContentNote = "setup";
 constexpr const char* kLogNote = "setup.log";
 constexpr double kGraceS = 2;
 constexpr const char* kAdvice = "mend \"setup\", then launch again";
@@ -95,16 +94,16 @@ class SetupRun {
 
 std::string set_up_once(const Job& job, const Workspace& workspace, const Ticket& ticket,
                         const Secrets& secrets, SignalInbox& signals) {
-  if (read_file_if_readable(workspace.note(kContentNote)) == job.setup_content)
+  if (read_file_if_readable(workspace.note(kSetupNote)) == job.setup_content)
     return read_file_if_readable(workspace.note(kLogNote));
   // Half a setup undoes the one before.
-  fs::remove(workspace.note(kContentNote));
+  fs::remove(workspace.note(kSetupNote));
   SetupRun setup(job, ticket, secrets, signals);
   for (const auto& line : job.setup) setup.run(line);
   auto log = read_file(ticket.setup_log());
   AtomicFiles notes(workspace.folder().parent_path());
   notes.add(workspace.note(kLogNote).filename(), log);
-  notes.add(workspace.note(kContentNote).filename(), job.setup_content);
+  notes.add(workspace.note(kSetupNote).filename(), job.setup_content);
   notes.commit();
   return log;
 }

@@ -4,9 +4,20 @@
 #include "tpu_run/os/network.hpp"
 
 namespace tpu_run {
+namespace {
+
+std::size_t count_visible_gpus(const Config& config) {
+  constexpr const char* kVisible = "CUDA_VISIBLE_DEVICES";
+  auto variables = own_variables();
+  if (config.env.contains(kVisible)) variables[kVisible] = config.env.at(kVisible);
+  return variables.contains(kVisible) ? split(variables[kVisible], ',').size()
+                                      : count_chips(list_chips(), "gpu");
+}
+
+}  // namespace
 
 Variables slice_variables(const Rendezvous& rendezvous, std::size_t index, std::size_t count,
-                          const std::string& platform, bool on_one_machine) {
+                          const Config& config, bool on_one_machine) {
   const auto& address = rendezvous.address;
   const auto coordinator = fmt::format(
       "{}:{}", contains(address, ":") ? '[' + address + ']' : address, rendezvous.ports.at(0));
@@ -17,7 +28,7 @@ Variables slice_variables(const Rendezvous& rendezvous, std::size_t index, std::
                       {"MASTER_ADDR", address},
                       {"MASTER_PORT", std::to_string(rendezvous.ports.at(1))}};
   // A TPU's runtime knows its own ranks, and these would override what it knows.
-  if (platform == "tpu") return variables;
+  if (config.platform == "tpu") return variables;
   // A bare jax.distributed.initialize() takes its rank only from a cluster manager that it knows.
   variables.insert({{"JAX_COORDINATOR_ADDRESS", coordinator},
                     {"OMPI_MCA_orte_hnp_uri", "tpu-run"},
@@ -33,10 +44,9 @@ Variables slice_variables(const Rendezvous& rendezvous, std::size_t index, std::
   if (const auto interface = interface_towards(address); !interface.empty())
     variables["GLOO_SOCKET_IFNAME"] = interface;
   // With a local rank, JAX would take one GPU of the host, and leave the others idle.
-  Strings gpus(platform == "gpu" ? count_chips(list_chips(), "gpu") : 0);
+  Strings gpus(config.platform == "gpu" ? count_visible_gpus(config) : 0);
   for (std::size_t id = 0; id < gpus.size(); ++id) gpus[id] = std::to_string(id);
-  if (!gpus.empty() && !own_variables().contains("CUDA_VISIBLE_DEVICES"))
-    variables["JAX_LOCAL_DEVICE_IDS"] = join(gpus, ",");
+  if (!gpus.empty()) variables["JAX_LOCAL_DEVICE_IDS"] = join(gpus, ",");
   return variables;
 }
 

@@ -37,7 +37,8 @@ Manifest read_index(const fs::path& path) {
 Workspace::Workspace(const std::string& project) {
   for (int number = 1; !claim_; ++number) {
     folder_ = host_home() / "work" / project / std::to_string(number);
-    fs::create_directories(folder_);
+    // What setup made has gone with a deleted folder.
+    if (fs::create_directories(folder_)) fs::remove(note(kSetupNote));
     claim_ = try_to_claim(folder_);
   }
 }

@@ -31,9 +31,9 @@ std::optional<Checkpoint> saved_by(const fs::path& folder, std::optional<std::in
 }
 
 /// Each host's part of the newest step that all have; none if there is no such step.
-std::vector<Checkpoint> common_parts(const fs::path& root, const Slice& slice) {
+std::vector<Checkpoint> common_parts(const fs::path& root, const Slice& slice,
+                                     std::optional<std::int64_t> step = std::nullopt) {
   std::vector<Checkpoint> parts;
-  std::optional<std::int64_t> step;
   while (parts.size() < slice.saving_hosts()) {
     auto part = saved_by(host_folder(root, parts.size()), step);
     if (!part) return {};
@@ -44,6 +44,37 @@ std::vector<Checkpoint> common_parts(const fs::path& root, const Slice& slice) {
     }
   }
   return parts;
+}
+
+/// In a shared folder: the last step saved by all the other hosts that report their saves.
+std::optional<std::int64_t> saved_by_followers(const fs::path& root, const Slice& slice) {
+  std::optional<std::int64_t> lowest;
+  for (std::size_t index = slice.saving_hosts(); index < slice.hosts.size(); ++index) {
+    std::optional<std::int64_t> last;
+    read_event_log(host_folder(root, index) / kEventsFile, [&](const Event& event) {
+      if (event.kind == Event::Kind::checkpoint) last = event.step;
+    });
+    if (last && (!lowest || last < lowest)) lowest = last;
+  }
+  return lowest;
+}
+
+/// The slice's own copy of inline parts is whole, however far a host has run ahead since.
+std::vector<Checkpoint> committed_inline_parts(const fs::path& root, const Slice& slice) {
+  std::vector<Checkpoint> parts;
+  if (slice.shared_folder || !fs::exists(root / kCheckpointFile)) return parts;
+  const auto whole = read_checkpoint(root / kCheckpointFile);
+  while (parts.size() < slice.hosts.size()) {
+    parts.push_back(read_part(root, whole, parts.size()));
+    if (!parts.back().is_inline()) return {};
+  }
+  return parts;
+}
+
+std::vector<Checkpoint> final_parts(const fs::path& root, const Slice& slice) {
+  auto found = common_parts(root, slice, saved_by_followers(root, slice));
+  auto kept = committed_inline_parts(root, slice);
+  return kept.empty() || (!found.empty() && found[0].step >= kept[0].step) ? found : kept;
 }
 
 /// With no parts, the slice is left with no checkpoint.
@@ -180,11 +211,15 @@ void seal_slice(const fs::path& root, const SliceEnding& ending) {
   logs.finish();
   if (runs.front()) adopt_first_host(root, *slice);
   judge_slice(run, *slice, runs, ending);
-  const auto parts = common_parts(root, *slice);
+  const auto parts = final_parts(root, *slice);
   commit_parts(root, parts, run.identity);
   run.checkpoint_step = parts.empty() ? std::nullopt : std::optional(parts.front().step);
-  if (parts.empty() && run.status != Status::completed &&
-      saved_by(host_folder(root, 0), std::nullopt)) {
+  if (parts.empty() && saved_by_followers(root, *slice)) {
+    run.hint += std::string(run.hint.empty() ? "" : "; ") +
+                "only another host reported a save: in a shared folder, the one whose "
+                "TPU_RUN_HOST_INDEX is 0 must report it too";
+  } else if (parts.empty() && run.status != Status::completed &&
+             saved_by(host_folder(root, 0), std::nullopt)) {
     run.hint += std::string(run.hint.empty() ? "" : "; ") +
                 "the hosts have no saved step in common: they must keep in step, or share "
                 "checkpoints.dir if the first saves for all";

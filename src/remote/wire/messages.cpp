@@ -16,7 +16,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rendezvous, address, ports, peer_port, leader
 TPU_RUN_MESSAGE(Opening, name, brings_job, local_root)
 TPU_RUN_MESSAGE(Job, config, secrets, masked, git, recovery, setup, setup_content, setup_timeout,
                 resume, allow_change, not_ours, interruption, host_count, in_slice, password,
-                slice_step, follows_leader, leader_checkpoint, inputs)
+                slice_step, follows_leader, slice_part, inputs)
 TPU_RUN_MESSAGE(Orders, go, stop, abort)
 TPU_RUN_MESSAGE(HostState, stage, over, completed, has_go, trouble_age_s, failed, attempt, machine,
                 offer, cause, error, hint)

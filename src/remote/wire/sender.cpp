@@ -20,6 +20,19 @@ bool is_history(const std::string& path) {
   return path.starts_with(std::string(kHistoryFolder) + '/');
 }
 
+bool has_files_of(const std::string& checkpoint, const Inventory& inventory) {
+  const auto record = Json::parse(checkpoint, nullptr, false);
+  const auto folder =
+      Checkpoint{.step = parse_integer(json_text(member(record, "step"))).value_or(0),
+                 .copied = member(record, "copied") == true}
+          .files_folder();
+  // An inline state may have any key, but never this one.
+  if (!member(record, "copied").is_boolean()) return true;
+  const auto files = member(record, "files").items();
+  return std::all_of(files.begin(), files.end(),
+                     [&](const auto& file) { return inventory.contains(folder / file.key()); });
+}
+
 }  // namespace
 
 bool is_record(std::string_view path) {
@@ -35,6 +48,7 @@ std::vector<Frame> Sender::changed_records() {
   for (const auto& name : names) {
     if (!is_record(name) || !folder_.shares(name)) continue;
     auto text = read_file_if_readable(folder_.root / name);
+    if (name == kCheckpointFile) checkpoint_ = text;
     const auto theirs = theirs_.find(name);
     if (!text.empty() && (theirs == theirs_.end() || theirs->second.digest != sha256(text)))
       records.push_back({Kind::record, name, std::move(text)});
@@ -60,29 +74,16 @@ void Sender::pass(Pass which, const std::function<void()>& meanwhile) {
     }
   }
   // The job prunes its saves as it goes. The other side keeps its last whole one until then.
-  const bool saves_arrived =
-      which == Pass::last || std::all_of(records.begin(), records.end(), [&](const Frame& record) {
-        return record.name != kCheckpointFile || has_files_of(record.body);
-      });
+  const auto is_whole_in = [&](const Inventory& inventory) {
+    return which == Pass::last || has_files_of(checkpoint_, inventory);
+  };
+  const bool save_arrived = is_whole_in(theirs_);
   for (const auto& record : records) {
-    if (!saves_arrived && record.name == kCheckpointFile) continue;
+    if (!save_arrived && record.name == kCheckpointFile) continue;
     channel_.send(record);
     theirs_[record.name] = {.digest = sha256(record.body)};
   }
-  if (saves_arrived) send_removals(ours);
-}
-
-bool Sender::has_files_of(const std::string& checkpoint) const {
-  const auto record = Json::parse(checkpoint, nullptr, false);
-  const auto folder =
-      Checkpoint{.step = parse_integer(json_text(member(record, "step"))).value_or(0),
-                 .copied = member(record, "copied") == true}
-          .files_folder();
-  // An inline state may have any key, but never this one.
-  if (!member(record, "copied").is_boolean()) return true;
-  const auto files = member(record, "files").items();
-  return std::all_of(files.begin(), files.end(),
-                     [&](const auto& file) { return theirs_.contains(folder / file.key()); });
+  if (save_arrived && is_whole_in(ours)) send_removals(ours);
 }
 
 void Sender::send_log_growth() {

@@ -16,12 +16,15 @@ namespace tpu_run {
 /// nothing happens.
 class Peers {
  public:
-  /// Only the first host has a `listener`. `on_failure` is called at most once, on another thread.
-  Peers(Fd listener, Rendezvous rendezvous, std::string password, std::function<void()> on_failure);
+  /// Only the first host has a `listener`. `on_trouble` is called on another thread.
+  Peers(Fd listener, Rendezvous rendezvous, std::string password,
+        std::function<void(bool failed)> on_trouble);
   Peers(const Peers&) = delete;
   Peers& operator=(const Peers&) = delete;
   ~Peers();
 
+  /// Has the other hosts save and stop.
+  void ask_to_stop();
   /// Has the destructor say goodbye.
   void leave_in_good_order() { good_order_ = true; }
 
@@ -29,17 +32,22 @@ class Peers {
   struct Peer {
     Fd socket;
     std::string heard;
+    bool told_to_stop = false;
   };
   void work();
+  void pass_on_stop();
+  [[nodiscard]] bool is_known(const Peer& peer) const;
   /// True if the peer has failed.
   bool listen_to(Peer& peer);
 
   Fd listener_;
   Rendezvous rendezvous_;
   std::string password_;
-  std::function<void()> on_failure_;
+  std::function<void(bool failed)> on_trouble_;
   std::vector<Peer> peers_;
   std::atomic<bool> good_order_ = false;
+  std::atomic<bool> stopping_ = false;
+  Pipe wake_ = Pipe::small();
   Pipe leave_ = Pipe::small();
   std::thread thread_;
 };

@@ -1,12 +1,13 @@
 #pragma once
 
+#include "tpu_run/config/config.hpp"
 #include "tpu_run/remote/wire/messages.hpp"
 
 namespace tpu_run {
 
 /// What tells a job, and the frameworks in it, its place in a slice.
 Variables slice_variables(const Rendezvous& rendezvous, std::size_t index, std::size_t count,
-                          const std::string& platform, bool on_one_machine);
+                          const Config& config, bool on_one_machine);
 
 /// How many ports of the first host a slice takes: one for JAX, one for torch.
 constexpr std::size_t kSlicePorts = 2;

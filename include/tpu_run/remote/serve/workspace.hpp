@@ -5,6 +5,9 @@
 
 namespace tpu_run {
 
+/// Says which content `setup` last succeeded for.
+constexpr const char* kSetupNote = "setup";
+
 /// A project's working folder on a host. It lasts from run to run, with all that `setup` made, but
 /// serves one run at a time: a second run of the project gets a second one.
 class Workspace {

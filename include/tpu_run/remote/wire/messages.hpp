@@ -57,8 +57,8 @@ struct Job {
   std::string password;
   std::int64_t slice_step = 0;
   bool follows_leader = false;
-  /// The first host's record of that step, if any.
-  std::string leader_checkpoint;
+  /// The slice's record of that step for this host, if any.
+  std::string slice_part;
 };
 
 /// How the hosts of a slice find each other. It is also the signal to start.

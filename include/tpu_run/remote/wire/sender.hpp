@@ -25,7 +25,6 @@ class Sender {
 
  private:
   [[nodiscard]] std::vector<Frame> changed_records();
-  [[nodiscard]] bool has_files_of(const std::string& checkpoint) const;
   void send_entry(const std::string& path, const Entry& ours,
                   const std::function<void()>& meanwhile);
   void send_file(const std::string& path, const Entry& ours,
@@ -36,6 +35,8 @@ class Sender {
   SharedFolder folder_;
   Inventory theirs_;
   Links links_;
+  /// Our checkpoint.json, as this pass found it.
+  std::string checkpoint_;
 };
 
 /// The small files at the top of a dossier that are only ever replaced whole.
