@@ -14,6 +14,9 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 // Waking us for every line would cost the job more than writing it does. The pipes hold the rest.
 constexpr double kNapS = 0.005;
 constexpr std::size_t kBusyBytes = 16U << 10U;
+// After a flood, the job would fill a pipe in less than that.
+constexpr double kNapInFloodS = 0.0003;
+constexpr std::size_t kFloodBytes = 64U << 10U;
 constexpr double kTickS = 0.25;
 // The job's stop can arrive just after our release.
 constexpr double kReleaseAgainS = 0.002;
@@ -149,7 +152,10 @@ void Supervisor::wait(bool drained) {
       std::min({limits_apply ? std::min(deadline(), stall_deadline()) : kNever,
                 stopper_->next_deadline(), now + (interrupter_ ? kReleaseAgainS : kTickS)});
   std::vector fds{signals_.fd(), tree_->fd()};
-  if (drained && !interrupter_) wait_readable(fds, std::min(kNapS, until - now));
+  if (drained && !interrupter_) {
+    const bool flooded = std::exchange(bytes_since_nap_, 0) >= kFloodBytes;
+    wait_readable(fds, std::min(flooded ? kNapInFloodS : kNapS, until - now));
+  }
   fds.insert(fds.end(), {events_pipe_.reader.get(), out_.pipe.reader.get(), err_.pipe.reader.get(),
                          lockstep_ ? lockstep_->fd() : -1});
   wait_readable(fds, until - monotonic_s());
@@ -173,7 +179,9 @@ bool Supervisor::pump() {
                     : stamp_of(program_.scratch / kEventsPipe).value_or(FileStamp{}).modified_s();
   guarded([&] { intake_.take_bytes(bytes); });
   guarded([&] { intake_.flush(last_event_at); });
-  return std::max(most, bytes.size()) < kBusyBytes;
+  most = std::max(most, bytes.size());
+  bytes_since_nap_ += most;
+  return most < kBusyBytes;
 }
 
 void Supervisor::take_signals() {

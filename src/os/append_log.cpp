@@ -10,6 +10,16 @@ namespace tpu_run {
 namespace {
 
 constexpr std::uint64_t kBatchBytes = 4U << 20U;
+constexpr std::uint64_t kSyncBytes = 32U << 20U;
+
+template <class Work>
+void start_if_idle(std::future<void>& task, Work work) {
+  if (task.valid()) {
+    if (task.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+    task.get();
+  }
+  task = std::async(std::launch::async, work);
+}
 
 }  // namespace
 
@@ -26,13 +36,9 @@ void AppendLog::append(std::string_view bytes) {
   }
   const auto before = size_.fetch_add(bytes.size());
   if (before / kBatchBytes == size_ / kBatchBytes) return;
-  const auto batch_start = before / kBatchBytes * kBatchBytes;
-  ::sync_file_range(fd_.get(), static_cast<off_t>(batch_start), kBatchBytes, SYNC_FILE_RANGE_WRITE);
-  if (hashing_.valid()) {
-    if (hashing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
-    hashing_.get();
-  }
-  hashing_ = std::async(std::launch::async, [this] { catch_up(); });
+  start_if_idle(hashing_, [this] { catch_up(); });
+  // Even asking for write-back can block, when the disk is busy.
+  if (before / kSyncBytes != size_ / kSyncBytes) start_if_idle(syncing_, [this] { sync(); });
 }
 
 void AppendLog::catch_up() {
@@ -47,6 +53,7 @@ void AppendLog::sync() const { sync_fd(fd_.get(), path_); }
 
 std::string AppendLog::finish() {
   if (size_ > 0) sync();
+  if (syncing_.valid()) syncing_.get();
   if (hashing_.valid()) hashing_.get();
   catch_up();
   return hash_.finish();

@@ -52,8 +52,9 @@ void wait_readable(const std::vector<int>& fds, double seconds) {
   std::vector<pollfd> watched;
   watched.reserve(fds.size());
   for (const int fd : fds) watched.push_back({fd, POLLIN, 0});
-  ::poll(watched.data(), watched.size(),
-         static_cast<int>(std::ceil(std::clamp(seconds, 0.0, 3600.0) * 1000)));
+  const auto ns = static_cast<std::int64_t>(std::ceil(std::clamp(seconds, 0.0, 3600.0) * 1e9));
+  const timespec limit{ns / 1'000'000'000, ns % 1'000'000'000};
+  ::ppoll(watched.data(), watched.size(), &limit, nullptr);
 }
 
 bool is_readable(int fd) {

@@ -138,9 +138,10 @@ def test_term_after_the_loop_ends_the_process(tmp_path):
     run(tmp_path, TERM_AT_3, script, expect=-signal.SIGTERM)
 
 
-def test_a_python_handler_is_chained(tmp_path):
+@pytest.mark.parametrize("before", ["", "signal.signal(signal.SIGINT, signal.SIG_IGN)"])
+def test_a_python_handler_is_chained(tmp_path, before):
     handler = "signal.signal(signal.SIGTERM, lambda *_: print('mine'))"
-    result = run(tmp_path, TERM_AT_3, handler, LOOP)
+    result = run(tmp_path, TERM_AT_3, before, handler, LOOP)
     assert result.stdout == "mine\n"
     assert result.steps_of("checkpoint") == [3]
 

@@ -82,6 +82,7 @@ class Supervisor {
   /// After a kill of ours, what the job had already said no longer counts.
   bool deaf_ = false;
   bool write_failed_ = false;
+  std::size_t bytes_since_nap_ = 0;
   double last_output_at_;
   std::optional<double> last_step_at_;
   std::optional<std::int64_t> last_step_;

@@ -9,7 +9,7 @@
 
 namespace tpu_run {
 
-/// A new file that only grows. Hashing and write-back trail the appends on another thread.
+/// A new file that only grows. Hashing and write-back trail the appends on other threads.
 class AppendLog {
  public:
   explicit AppendLog(fs::path path);
@@ -33,6 +33,7 @@ class AppendLog {
   std::atomic<std::uint64_t> hashed_ = 0;
   Sha256 hash_;
   std::future<void> hashing_;
+  std::future<void> syncing_;
 };
 
 }  // namespace tpu_run

@@ -231,11 +231,15 @@ def _may_handle_term() -> bool:
     if threading.current_thread() is not threading.main_thread():
         return False
     # `signal.getsignal` does not see a handler that native code installed, so ask the system.
-    # Python has one native handler for all of its signals, which SIGINT reveals.
+    # Python has one native handler for all of its signals, which an unused one reveals.
     signature = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_int)
     installed = signature(("PyOS_getsig", ctypes.pythonapi))
     if callable(signal.getsignal(signal.SIGTERM)):
-        return bool(installed(signal.SIGTERM) == installed(signal.SIGINT))
+        unused = signal.SIGVTALRM
+        before = signal.signal(unused, signal.default_int_handler)
+        is_pythons = installed(signal.SIGTERM) == installed(unused)
+        signal.signal(unused, before)
+        return bool(is_pythons)
     return bool(installed(signal.SIGTERM) == signal.SIG_DFL)
 
 
