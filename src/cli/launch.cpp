@@ -97,7 +97,11 @@ void say_what_next(const Outcome& outcome, const Placement& placement) {
                                           : run.hint;
   const auto host = placement.hosts.size() == 1 ? placement.hosts.front().name() : "";
   const auto where = run.reason.starts_with(host) ? "" : " on " + host;
-  log_error({fmt::format("{}{}: {}", to_string(run.status), where, run.reason), hint});
+  // "stopped by SIGINT" needs no heading.
+  const auto status = to_string(run.status);
+  log_error({run.reason.starts_with(status) ? run.reason + where
+                                            : fmt::format("{}{}: {}", status, where, run.reason),
+             hint});
 }
 
 /// A run that is away may be going on, or have ended unseen. Only its hosts can tell.

@@ -97,8 +97,8 @@ void Settings::set(const std::string& dotted_key, const std::string& value) {
   Json layer = value;
   if (!is_text && (is_structure || Json::accept(value)))
     layer = parse_typed_json(value, "the value of " + dotted_key);
-  for (auto name = path.rbegin(); name != path.rend(); ++name)
-    layer = Json{{*name, std::move(layer)}};
+  for (auto depth = path.size(); depth > 0; --depth)
+    layer = Json{{path[depth - 1], std::move(layer)}};
   add(layer);
 }
 

@@ -9,8 +9,8 @@ namespace tpu_run {
 namespace {
 
 std::optional<std::int64_t> as_count(std::optional<double> number) {
-  if (!number || !(*number >= 0 && *number < 1e15)) return std::nullopt;
-  return static_cast<std::int64_t>(*number);
+  if (number && *number >= 0 && *number < 1e15) return static_cast<std::int64_t>(*number);
+  return std::nullopt;
 }
 
 void add_to(std::optional<double>& sum, std::optional<double> amount) {

@@ -138,7 +138,7 @@ Scenario Examiner::examine_resume(const Lane& lane, const Traces& traces, std::s
   return fail(scenario, "no_checkpoint", "there was nothing to resume: " + refusal, kLongerAdvice);
 }
 
-Scenario Examiner::examine_outcome(Scenario scenario, const Lane& lane, const Traces& traces,
+Scenario Examiner::examine_outcome(const Scenario& scenario, const Lane& lane, const Traces& traces,
                                    std::size_t leg, CheckResult& result) {
   const auto& resumed = traces[leg + 1];
   const auto& next_leg = lane.legs[leg + 1];

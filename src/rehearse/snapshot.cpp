@@ -105,13 +105,11 @@ Difference compare_snapshots(const Snapshot& a, const Snapshot& b, const Toleran
   Difference difference;
   for (const auto& [name, leaf] : a) {
     const auto other = b.find(name);
-    if (other == b.end()) {
-      difference.leaves.push_back(name);
-    } else if (leaf.digest == other->second.digest) {
-      continue;
-    } else if (is_incidental(name, leaf, other->second)) {
+    const bool in_both = other != b.end();
+    if (in_both && leaf.digest == other->second.digest) continue;
+    if (in_both && is_incidental(name, leaf, other->second)) {
       difference.ignored.push_back(name);
-    } else if (!is_close(leaf, other->second, tolerance, difference.largest_error)) {
+    } else if (!in_both || !is_close(leaf, other->second, tolerance, difference.largest_error)) {
       difference.leaves.push_back(name);
     }
   }

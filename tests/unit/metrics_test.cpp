@@ -234,9 +234,9 @@ struct Trainer {
   bool old_release = false;
   bool killed = false;
 
-  std::string out{};
-  std::string err{};
-  Losses losses{};
+  std::string out;
+  std::string err;
+  Losses losses;
 
   static std::string bar(int step, int total = 60) {
     return "\r " + to_string(100 * step / total) + "%|██ | " + to_string(step) + "/" +

@@ -21,7 +21,7 @@ std::string format_utc(double unix_time, const char* format = "%Y-%m-%dT%H:%M:%S
 
 /// Waits for a change that the kernel cannot announce. False if `seconds` passed first.
 template <class Condition>
-bool wait_until(Condition condition, double seconds) {
+bool wait_until(const Condition& condition, double seconds) {
   const double start = monotonic_s();
   while (!condition()) {
     const double waited = monotonic_s() - start;

@@ -30,7 +30,7 @@ class Examiner {
   [[nodiscard]] Scenario examine_reference() const;
   Scenario examine_resume(const Lane& lane, const Traces& traces, std::size_t leg,
                           CheckResult& result);
-  Scenario examine_outcome(Scenario scenario, const Lane& lane, const Traces& traces,
+  Scenario examine_outcome(const Scenario& scenario, const Lane& lane, const Traces& traces,
                            std::size_t leg, CheckResult& result);
   Scenario explain(Scenario scenario, const AttemptTrace& resumed, const Traces& lane,
                    const Divergence& divergence);
