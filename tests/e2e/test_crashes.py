@@ -1,15 +1,19 @@
-"""The launcher is killed at each of its writes, and the disk fills."""
+"""At each of its writes, the launcher is killed, the disk fails, or the power goes."""
 
+import errno
 import itertools
+import os
+import platform
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from disk_tracer import NEVER_CAME
 
-from harness import in_namespaces, read_json
+from harness import in_namespaces, read_json, require
 
-KILL_AT = Path(__file__).with_name("kill_at.py")
+TRACER = [sys.executable, "-S", Path(__file__).with_name("disk_tracer.py")]
 
 FILE_JOB = """
 step=$TPU_RUN_RESUME_STEP; sum=0
@@ -22,26 +26,49 @@ done
 """
 
 
-def kills(cli, *arguments, prepare):
-    """Yields after each kill, until the command outlives the count."""
+def faults(cli, fault, *arguments, prepare):
+    """Leaves the folder as each fault does, until the command outlives the count."""
+    launch = ("launch", "--run-dir", "run", *arguments)
+    if fault == "power":
+        prepare()
+        cli(*launch, prefix=[*TRACER, fault, cli.temp / "cuts"])
+        for cut in sorted((cli.temp / "cuts").iterdir()):
+            shutil.rmtree(cli.run_dir, ignore_errors=True)
+            if (cut / "run").exists():
+                shutil.copytree(cut / "run", cli.run_dir)
+            if cut.name.startswith("last"):
+                assert cli.claims()["completed"] == "proven", "its success did not last"
+            print(cut)
+            yield
+        return
+    require(fault == "kill" or platform.machine() == "x86_64", "a tracer for this processor")
     for count in itertools.count(1):
         shutil.rmtree(cli.run_dir, ignore_errors=True)
         prepare()
-        prefix = [sys.executable, "-S", KILL_AT, str(count)]
-        result = cli("launch", "--run-dir", "run", *arguments, prefix=prefix, code=None)
+        result = cli(*launch, prefix=[*TRACER, fault, str(count)], code=None)
+        print(count, result.err)
         assert "Traceback" not in result.err
-        if result.code == 1:
+        if result.code == NEVER_CAME:
             assert count > 25
             return
-        yield count
+        if result.code == 0:
+            assert cli.claims()["completed"] == "proven"
+        elif fault != "kill":
+            assert result.code in (1, 2) and os.strerror(getattr(errno, fault)) in result.err
+        yield
+
+
+@pytest.fixture(params=["kill", "EIO", "ENOSPC", "power"])
+def fault(request):
+    return request.param
 
 
 def assert_truthful(cli):
     status = cli.status()
     claims = cli.claims(code=None)
-    assert status["status"] in ("crashed", "completed")
+    assert status["status"] in ("crashed", "completed") or "write" in status["reason"]
     assert claims["integrity"] != "failed", cli("verify", "run", code=None).out
-    if status["status"] == "crashed":
+    if status["status"] != "completed":
         assert claims["completed"] != "proven"
     else:
         assert status["checkpoint_step"] == status["target_step"]
@@ -65,10 +92,10 @@ def uninterrupted(cli, job):
     return (cli.folder / "whole" / "checkpoint.json").read_bytes()
 
 
-def test_a_fresh_run_killed_at_every_write(cli, job):
+def test_a_fresh_run_struck_at_every_write(cli, job, fault):
     expected = uninterrupted(cli, job)
     seen = set()
-    for _ in kills(cli, "--platform", "cpu", "--steps", 8, *job, prepare=lambda: None):
+    for _ in faults(cli, fault, "--platform", "cpu", "--steps", 8, *job, prepare=lambda: None):
         if not (cli.run_dir / "run.json").exists():
             seen.add("not opened")
             cli.launch("--steps", 8, *job)
@@ -79,11 +106,11 @@ def test_a_fresh_run_killed_at_every_write(cli, job):
         else:
             seen.add(status["status"])
             assert_resumes_to(cli, status, expected)
-    assert seen == {"not opened", "nothing saved", "crashed", "completed"}
+    assert seen >= {"not opened", "nothing saved", "completed"} and seen & {"crashed", "failed"}
 
 
 @pytest.mark.parametrize("first", ["completed", "crashed", "changed"])
-def test_a_resume_killed_at_every_write(cli, job, first):
+def test_a_resume_struck_at_every_write(cli, job, first, fault):
     cli.launch("--steps", 4, *job, run="first")
     flags = ()
     if first == "crashed":
@@ -103,7 +130,7 @@ def test_a_resume_killed_at_every_write(cli, job, first):
     def prepare():
         shutil.copytree(cli.folder / "first", cli.run_dir)
 
-    for _ in kills(cli, "--resume", "--steps", 8, *flags, prepare=prepare):
+    for _ in faults(cli, fault, "--resume", "--steps", 8, *flags, prepare=prepare):
         status = assert_truthful(cli)
         assert status["checkpoint_step"] >= 4
         assert_resumes_to(cli, status, expected, *flags)
