@@ -5,6 +5,7 @@
 
 #include "tpu_run/config/duration.hpp"
 #include "tpu_run/os/error.hpp"
+#include "tpu_run/os/spelling.hpp"
 
 namespace tpu_run {
 namespace {
@@ -77,8 +78,12 @@ Json checked_variables(const Key& key, Json value) {
 
 Json checked_choice(const Key& key, const Json& value) {
   const auto choice = replace_all(lower(trim(json_text(value))), "_", "-");
-  if (!contains(key.choices, choice)) refuse(key, value, "one of " + join(key.choices, ", "));
-  return choice;
+  if (contains(key.choices, choice)) return choice;
+  const auto expected = "one of " + join(key.choices, ", ");
+  const bool is_gpu = choice.starts_with("cuda") || choice == "rocm" || choice == "nvidia";
+  const auto meant = misspelling_of(is_gpu ? "gpu" : choice, key.choices);
+  if (!meant) refuse(key, value, expected);
+  refuse({.name = key.name, .description = "did you mean " + *meant + "?"}, value, expected);
 }
 
 Json checked_flag(const Key& key, const Json& value) {

@@ -3,8 +3,23 @@
 #include <algorithm>
 
 #include "tpu_run/os/error.hpp"
+#include "tpu_run/os/spelling.hpp"
 
 namespace tpu_run {
+namespace {
+
+std::string hint_for_missing_run(const fs::path& typed) {
+  const auto name = (typed / "").parent_path().filename().string();
+  Strings names;
+  for (const auto& run : list_runs()) names.push_back(run.root().filename());
+  // Of the runs that start with the name, the newest is the likeliest.
+  std::reverse(names.begin(), names.end());
+  const auto meant = contains(names, name) ? name : misspelling_of(name, names);
+  if (!meant) return "`tpu-run status` lists the runs under runs/";
+  return fmt::format("did you mean {}?", shell_quote((fs::path(kRunsFolder) / *meant).string()));
+}
+
+}  // namespace
 
 std::string attempt_name(std::int64_t attempt) { return fmt::format("attempt-{:04}", attempt); }
 
@@ -17,7 +32,7 @@ Dossier::Dossier(fs::path root) : root_(std::move(root)) {
   throw Error(fs::exists(root_)
                   ? fmt::format("{} is not a run's folder: it has no {}", root_.string(), kRunFile)
                   : fmt::format("there is no folder {}", root_.string()),
-              "`tpu-run status` lists the runs under runs/");
+              hint_for_missing_run(root_));
 }
 
 std::string Dossier::quoted() const { return shell_quote(root_.string()); }
