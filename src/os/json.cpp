@@ -124,6 +124,9 @@ Json parse_json(std::string_view text, const std::string& origin) {
 }
 
 Json parse_typed_json(std::string text, const std::string& origin) {
+  // An editor counts no column for it.
+  if (constexpr std::string_view kBom = "\xEF\xBB\xBF"; text.starts_with(kBom))
+    text.erase(0, kBom.size());
   blank_comments_and_trailing_commas(text);
   return parse_json(text, origin);
 }

@@ -29,6 +29,33 @@ def test_a_config_as_people_save_it_is_the_clean_one(cli, typed):
     assert planned(cli)["config"] == planned(cli, "--config", "clean.json")["config"]
 
 
+def test_such_a_config_runs_to_the_same_bytes(cli):
+    cli.write("clean.json", '{"platform": "cpu", "timeout": 120, "steps": 1000}')
+    cli.write(
+        "sloppy.json",
+        '\ufeff{\r\n"platform": "CPU",\r\n"timeout": "2 min",\r\n"steps": "1000",\r\n}\r\n',
+    )
+    for name in ("clean", "sloppy"):
+        assert cli("launch", "--config", f"{name}.json", "--run-dir", name).json["updates"] == 1000
+    for name in ("config.json", "checkpoint.json"):
+        assert (cli.folder / "sloppy" / name).read_bytes() == (
+            cli.folder / "clean" / name
+        ).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ('{"steps": x}', "line 1, column 11"),
+        ('\ufeff{"steps": x}', "line 1, column 11"),
+        ('\ufeff/* a\r\n b */ {\r\n "inputs": ["a",],\r\n "steps": x}', "line 4, column 11"),
+    ],
+)
+def test_a_syntax_error_gives_the_place_that_an_editor_shows(cli, text, place):
+    cli.write("tpu-run.json", text)
+    cli.refused("launch", saying=place)
+
+
 def test_flags_win_over_the_file_and_a_dry_run_changes_nothing(cli):
     cli.write("tpu-run.json", CLEAN)
     config = planned(cli, "--steps", 3, "--set", "params.momentum=0.5", "--set", "name=12")[
