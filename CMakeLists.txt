@@ -17,7 +17,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sec
 include(cmake/Libraries.cmake)
 include(cmake/Embed.cmake)
 
-file(GLOB carried_files CONFIGURE_DEPENDS src/workers/python/*.py src/cloud/*.sh src/cloud/*.json)
+file(GLOB carried_files CONFIGURE_DEPENDS src/workers/python/*.py src/cloud/*.sh src/cloud/*.json
+     src/cli/shell/*)
 tpu_run_embed(${PROJECT_BINARY_DIR}/embedded_files.cpp ${carried_files})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
@@ -36,7 +37,7 @@ target_link_libraries(tpu-run PRIVATE tpu_run)
 target_precompile_headers(tpu-run REUSE_FROM tpu_run)
 target_link_options(tpu-run PRIVATE -Wl,--gc-sections $<$<BOOL:${TPU_RUN_STATIC}>:-static>
                     $<$<CONFIG:Release>:-s>)
-install(TARGETS tpu-run)
+add_subdirectory(packaging)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -67,7 +67,14 @@ need_gcloud() {
   fi
 }
 
+need_package_tools() {
+  need_packages dpkg tar gzip
+  need_environment package
+}
+
 need_test_tools() {
+  need_package_tools
+  need_packages zsh groff-base python3-jsonschema
   need_packages git jq openssl strace time util-linux mount iproute2 procps zip unzip \
     openssh-client openssh-server curl
   need_gcloud

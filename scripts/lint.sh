@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 mapfile -t cpp < <(files '*.cpp' '*.hpp')
-mapfile -t shell < <(files dev .ci/run '*.sh')
+mapfile -t shell < <(files dev .ci/run '*.sh' '*.bash')
 
 if [[ ${1-} == --fix ]]; then
   clang-format-16 -i "${cpp[@]}"

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "tpu_run/cli/completion.hpp"
 #include "tpu_run/cli/output.hpp"
 #include "tpu_run/cli/parse.hpp"
 #include "tpu_run/cloud/rental.hpp"
@@ -20,6 +21,10 @@ int dispatch(const Strings& words) {
   turn_write_signals_into_errors();
   if (words == Strings{kServeCommand}) return serve();
   const auto commands = all_commands();
+  if (!words.empty() && words.front() == kCompleteCommand) {
+    print(complete(commands, {words.begin() + 1, words.end()}));
+    return kExitYes;
+  }
   const auto invocation = parse(commands, words);
   if (invocation) cloud::mention_overdue_rentals();
   return invocation ? invocation->command->run(invocation->arguments) : kExitYes;

@@ -5,18 +5,11 @@
 #include <algorithm>
 
 #include "tpu_run/cli/output.hpp"
+#include "tpu_run/cli/suggest.hpp"
 #include "tpu_run/os/error.hpp"
 
 namespace tpu_run::cli {
 namespace {
-
-std::string last_name(const Option& option) { return split(option.names, ',').back(); }
-
-std::vector<Option> options_of(const Command& command) {
-  auto options = command.options;
-  options.push_back({"--json", "", "print one JSON document"});
-  return options;
-}
 
 void declare(CLI::App& app, const Command& command) {
   // Only the setter takes a name of two words.
@@ -30,31 +23,19 @@ void declare(CLI::App& app, const Command& command) {
                          ->description(option.help)
                          ->type_name(option.value)
                          ->required(option.required);
-    if (option.names.starts_with('-'))
+    if (!is_positional(option))
       declared->multi_option_policy(option.repeats ? CLI::MultiOptionPolicy::TakeAll
                                                    : CLI::MultiOptionPolicy::TakeLast);
-    if (!option.names.starts_with('-') && option.repeats)
-      declared->expected(1, -1)->allow_extra_args();
+    if (is_positional(option) && option.repeats) declared->expected(1, -1)->allow_extra_args();
   }
   const auto trailing =
       command.trailing.empty() ? "" : fmt::format("After --: {}\n\n", command.trailing);
   sub->footer(fmt::format("{}Examples:\n  {}", trailing, join(command.examples, "\n  ")));
 }
 
-[[noreturn]] void refuse_extra(const Command& command, const std::string& word) {
-  Strings flags;
-  for (const auto& option : options_of(command)) flags.push_back(last_name(option));
-  const auto flag = word.substr(0, word.find('='));
-  const auto help = fmt::format("see `tpu-run {} --help`", command.name);
-  if (word.starts_with('-'))
-    throw Error(fmt::format("{} has no option {}; the nearest is {}", command.name, flag,
-                            nearest(flag, flags)),
-                help);
-  throw Error(
-      fmt::format("{} did not expect \"{}\"", command.name, word),
-      command.trailing.empty()
-          ? help
-          : fmt::format("a job's command goes after --; a run's folder after --run-dir; {}", help));
+void refuse_extras(const CLI::App& app, const Command& command) {
+  const auto extras = app.get_subcommand(command.name)->remaining();
+  if (!extras.empty()) throw unexpected_words(command, extras);
 }
 
 /// Makes one word of "cloud run". With no command after it, returns the group's "cloud ".
@@ -89,18 +70,19 @@ std::optional<Invocation> parse(const std::vector<Command>& commands, Strings wo
     return known.name == words.front();
   });
   if (command == commands.end() && !contains(Strings{"-h", "--help", "--version"}, words.front())) {
-    Strings names;
-    for (const auto& known : commands) names.push_back(known.name);
-    throw Error(fmt::format(R"(there is no command "{}"; the nearest is "{}")", words.front(),
-                            nearest(words.front(), names)),
-                "see `tpu-run --help`");
+    throw unknown_command(commands, words.front());
   }
   CLI::App app(
       "Runs a training job under a timeout, resumes it, and leaves a dossier that anyone can "
       "check.",
       "tpu-run");
   app.set_version_flag("--version", "tpu-run " TPU_RUN_VERSION);
-  app.footer("Start with:\n  tpu-run launch --platform cpu\n  tpu-run check");
+  app.footer(
+      "Examples:\n"
+      "  tpu-run launch --platform cpu    # a built-in job; needs no Python\n"
+      "  tpu-run init                     # a config for your own script\n"
+      "  tpu-run check                    # does it resume to the same state?\n"
+      "  tpu-run launch --help            # any command's options");
   for (const auto& known : commands) {
     if (command == commands.end() ? known.name.starts_with(group) : &known == &*command)
       declare(app, known);
@@ -114,11 +96,13 @@ std::optional<Invocation> parse(const std::vector<Command>& commands, Strings wo
     print(app.help());
     return std::nullopt;
   } catch (const CLI::Error& error) {
+    // A misspelt flag is the likelier cause of a required one's absence.
+    if (command != commands.end()) refuse_extras(app, *command);
     throw Error(error.what(), fmt::format("see `tpu-run {} --help`", words.front()));
   }
   const auto* sub = app.get_subcommand(command->name);
-  if (const auto extras = sub->remaining(); !extras.empty()) refuse_extra(*command, extras.front());
-  if (arguments.trailing && command->trailing.empty()) refuse_extra(*command, "--");
+  refuse_extras(app, *command);
+  if (arguments.trailing && command->trailing.empty()) throw unexpected_words(*command, {"--"});
   for (const auto& option : options_of(*command)) {
     const auto* parsed = sub->get_option(last_name(option));
     if (parsed->count() > 0) arguments.values[last_name(option)] = parsed->results();

@@ -7,13 +7,17 @@
 namespace tpu_run {
 namespace {
 
-std::optional<double> seconds_in(const std::string& unit) {
+const std::map<double, Strings>& units() {
   static const std::map<double, Strings> kUnits{{0.001, {"ms"}},
                                                 {1, {"s", "sec", "secs", "second", "seconds"}},
                                                 {60, {"m", "min", "mins", "minute", "minutes"}},
                                                 {3600, {"h", "hr", "hrs", "hour", "hours"}},
                                                 {86400, {"d", "day", "days"}}};
-  for (const auto& [seconds, names] : kUnits) {
+  return kUnits;
+}
+
+std::optional<double> seconds_in(const std::string& unit) {
+  for (const auto& [seconds, names] : units()) {
     if (contains(names, unit)) return seconds;
   }
   return std::nullopt;
@@ -39,6 +43,12 @@ std::optional<double> parse_duration(std::string_view text) {
     total += *amount * *unit;
   } while (!rest.empty());
   return total;
+}
+
+std::string duration_pattern() {
+  Strings names;
+  for (const auto& unit : units()) names.push_back(join(unit.second, "|"));
+  return fmt::format("^({0}|({0} ?({1}) ?)+)$", "[0-9]+([.][0-9]+)?", join(names, "|"));
 }
 
 }  // namespace tpu_run

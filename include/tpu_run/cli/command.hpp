@@ -20,7 +20,8 @@ constexpr int kExitSignalBase = 128;
 struct Option {
   /// "--flag", "-f,--follow", or a bare name for a positional argument.
   std::string names;
-  /// What the help calls its value; empty for a flag that takes none.
+  /// What the help calls its value; empty for a flag that takes none. Completion goes by it:
+  /// FILE, FOLDER, "one|of|these", "some,of,these".
   std::string value;
   std::string help;
   bool repeats = false;
@@ -54,6 +55,14 @@ struct Command {
   std::string trailing;
 };
 
+bool is_positional(const Option& option);
+/// The name by which Arguments knows it.
+std::string last_name(const Option& option);
+/// Its own, and those that every command has.
+std::vector<Option> options_of(const Command& command);
+
+Command init_command();
+Command generate_command();
 Command launch_command();
 Command check_command();
 Command verify_command();
