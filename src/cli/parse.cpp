@@ -38,6 +38,20 @@ void refuse_extras(const CLI::App& app, const Command& command) {
   if (!extras.empty()) throw unexpected_words(command, extras);
 }
 
+Strings first_steps(const std::vector<Command>& commands, const std::string& group) {
+  if (group.empty()) {
+    return {"tpu-run launch --platform cpu    # a built-in job; needs no Python",
+            "tpu-run init                     # a config for your own script",
+            "tpu-run check                    # does it resume to the same state?",
+            "tpu-run launch --help            # any command's options"};
+  }
+  Strings examples;
+  for (const auto& command : commands) {
+    if (command.name.starts_with(group)) examples.push_back(command.examples.front());
+  }
+  return examples;
+}
+
 /// Makes one word of "cloud run". With no command after it, returns the group's "cloud ".
 std::string join_group(const std::vector<Command>& commands, Strings& words) {
   auto group = words.front() + ' ';
@@ -77,12 +91,7 @@ std::optional<Invocation> parse(const std::vector<Command>& commands, Strings wo
       "check.",
       "tpu-run");
   app.set_version_flag("--version", "tpu-run " TPU_RUN_VERSION);
-  app.footer(
-      "Examples:\n"
-      "  tpu-run launch --platform cpu    # a built-in job; needs no Python\n"
-      "  tpu-run init                     # a config for your own script\n"
-      "  tpu-run check                    # does it resume to the same state?\n"
-      "  tpu-run launch --help            # any command's options");
+  app.footer("Examples:\n  " + join(first_steps(commands, group), "\n  "));
   for (const auto& known : commands) {
     if (command == commands.end() ? known.name.starts_with(group) : &known == &*command)
       declare(app, known);

@@ -67,6 +67,19 @@ std::string assignment_for(const Key& key, const std::optional<std::string>& val
   return key.name + "=" + (value ? shell_quote(*value) : placeholder);
 }
 
+/// For a flag that is another option's value, or another command's option.
+std::optional<std::string> where_it_belongs(const Command& command, const std::string& typed) {
+  for (const auto& option : command.options) {
+    if (!is_positional(option) && contains(split(option.value, '|'), typed))
+      return fmt::format("use {} {}", last_name(option), typed);
+  }
+  for (const auto& other : all_commands()) {
+    if (has_option(other, "--" + typed))
+      return fmt::format("`tpu-run {}` has that option; {}", other.name, see_help(command));
+  }
+  return std::nullopt;
+}
+
 Error unknown_option(const Command& command, const std::string& flag,
                      const std::optional<std::string>& value) {
   const auto cause = fmt::format("{} has no option {}", command.name, flag);
@@ -90,12 +103,14 @@ Error unknown_option(const Command& command, const std::string& flag,
   const auto nearby = misspelling_of(typed, flags);
   if (nearby && (!is_key || nearby == typed))
     return {fmt::format("{}; the nearest is --{}", cause, *nearby), see_help(command)};
+  if (has_option(command, "RUN") && typed.starts_with("run"))
+    return {cause, fmt::format("name the run without a flag: tpu-run {} RUN", command.name)};
+  if (const auto hint = is_key ? std::nullopt : where_it_belongs(command, typed))
+    return {cause, *hint};
   if (key) {
     return {fmt::format("{}, but {} is a config key", cause, *key),
             "use --set " + assignment_for(*find_key(*key), value)};
   }
-  if (has_option(command, "RUN") && typed.starts_with("run"))
-    return {cause, fmt::format("name the run without a flag: tpu-run {} RUN", command.name)};
   if (keys.empty() || command.trailing.empty()) return {cause, see_help(command)};
   return {cause, fmt::format("a job's own flags go after --, behind its command, and its settings "
                              "in --set params.NAME=VALUE; {}",

@@ -153,10 +153,11 @@ void add_dependencies(Draft& draft, const Script& script) {
   const auto wanted = list.empty() ? shell_join(pinned(packages, installed)) : "-r " + list;
   const bool runs_by_uv = python_command().front() == "uv";
   if (!runs_by_uv && (python.empty() || !missing.empty())) {
-    draft.warn(python.empty() ? local_python() + " cannot be run; install Python"
-                              : fmt::format("{} lacks {}; install {} before you launch",
-                                            local_python(), list_briefly(missing),
-                                            list.empty() ? "that" : "what " + list + " names"));
+    draft.warn(python.empty()
+                   ? local_python() + " cannot be run; install Python"
+                   : fmt::format("{} lacks {}; install {} before you launch", local_python(),
+                                 list_briefly(missing),
+                                 list.empty() ? "what is missing" : "what " + list + " names"));
   }
   if (wanted.empty() && environment_folder().empty()) return;
 
@@ -171,11 +172,13 @@ void add_dependencies(Draft& draft, const Script& script) {
     setup.push_back(fmt::format("uv venv --allow-existing{} {}", version_flag(python), folder));
     if (!wanted.empty()) setup.push_back(install + wanted);
   }
-  // uv keeps the version that is installed, and adds the libtpu that belongs to it.
   const bool uses_jax = packages.contains("jax") || script.uses("flax") || script.uses("optax");
   if (uses_jax || script.uses("torch_xla")) {
-    setup.push_back(fmt::format("[ $TPU_RUN_PLATFORM != tpu ] || {}'{}[tpu]'", install,
-                                script.uses("torch_xla") ? "torch_xla" : "jax"));
+    // Unless the installed version is named, uv may trade it for another to get a libtpu.
+    setup.push_back(
+        fmt::format("[ $TPU_RUN_PLATFORM != tpu ] || uv pip freeze --python {0} | sed -n "
+                    "'s/^{1}==/{1}[tpu]==/p' | {2}-r -",
+                    folder, script.uses("torch_xla") ? "torch-xla" : "jax", install));
   } else if (packages.contains("torch")) {
     draft.warn("the script imports torch but not torch_xla: for a TPU, add that to \"setup\"");
   }

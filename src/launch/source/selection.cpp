@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "tpu_run/config/schema.hpp"
 #include "tpu_run/dossier/dossier.hpp"
 #include "tpu_run/launch/source/git.hpp"
 #include "tpu_run/os/error.hpp"
@@ -151,6 +152,8 @@ Paths default_source(const Config& config, Filter& filter) {
   std::erase_if(paths, [](const fs::path& path) {
     return matches_any(path.filename(), {"*.log", "*.out", "*.err"});
   });
+  // An upgrade renews it, which changes nothing in the job.
+  paths.erase(kSchemaFile);
   for (const auto& argument : file_arguments(config.command)) {
     if (paths.contains(argument) || filter.skips_file(argument) ||
         (!paths.empty() && !is_code(argument) && is_in_git()))
