@@ -8,6 +8,7 @@ from .project_api import PROJECT
 AT = f"/v2/projects/{PROJECT}/locations/*"
 # Hosts and software, by accelerator.
 OFFERS = {
+    "v5litepod-1": (1, "v2-alpha-tpuv5-lite"),
     "v5litepod-4": (1, "v2-alpha-tpuv5-lite"),
     "v6e-1": (1, "v2-alpha-tpuv6e"),
     "v5p-16": (2, "v2-alpha-tpuv5"),
