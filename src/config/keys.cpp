@@ -77,7 +77,7 @@ Json checked_variables(const Key& key, Json value) {
 }
 
 Json checked_choice(const Key& key, const Json& value) {
-  const auto choice = replace_all(lower(trim(json_text(value))), "_", "-");
+  auto choice = replace_all(lower(trim(json_text(value))), "_", "-");
   if (contains(key.choices, choice)) return choice;
   const auto expected = "one of " + join(key.choices, ", ");
   const bool is_gpu = choice.starts_with("cuda") || choice == "rocm" || choice == "nvidia";
