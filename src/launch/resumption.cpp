@@ -17,7 +17,9 @@ namespace {
 
 /// A save at the target finishes a run that was cut short, but not one that went wrong.
 bool only_lacks_its_end(const Dossier& dossier, const RunRecord& previous, const Plan& plan) {
-  if (previous.status == Status::completed || previous.status == Status::failed ||
+  const bool job_went_wrong = previous.status == Status::failed &&
+                              previous.cause != "write_failed" && previous.cause != "keeper_lost";
+  if (previous.status == Status::completed || job_went_wrong ||
       previous.target_step != plan.config.steps || previous.platform != plan.config.platform) {
     return false;
   }

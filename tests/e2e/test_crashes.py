@@ -66,7 +66,7 @@ def fault(request):
 def assert_truthful(cli):
     status = cli.status()
     claims = cli.claims(code=None)
-    assert status["status"] in ("crashed", "completed") or "write" in status["reason"]
+    assert status["status"] in ("crashed", "completed") or "cannot " in status["reason"]
     assert claims["integrity"] != "failed", cli("verify", "run", code=None).out
     if status["status"] != "completed":
         assert claims["completed"] != "proven"

@@ -40,7 +40,8 @@ def committed_step(cli):
 
 
 def final_states(root):
-    return [path.read_bytes() for path in sorted(root.glob("**/checkpoint.json")) if "history" not in path.parts]
+    folders = [root, *sorted(root.glob("hosts/*"))]
+    return [(folder / "checkpoint.json").read_bytes() for folder in folders]
 
 
 @pytest.mark.parametrize("kills", [25, pytest.param(334, marks=pytest.mark.heavy)])
@@ -60,7 +61,9 @@ def test_random_kills_lose_nothing_and_leave_nothing(cli, kind, kills):
         if not before:
             shutil.rmtree(cli.run_dir, ignore_errors=True)
         launcher = (
-            cli.start("launch", "--resume", "--run-dir", "run") if before else cli.start_launch(*job)
+            cli.start("launch", "--resume", "--run-dir", "run")
+            if before
+            else cli.start_launch(*job)
         )
         time.sleep(chance.uniform(0, usual_s * 0.7))
         with contextlib.suppress(IndexError, ProcessLookupError):
@@ -69,7 +72,8 @@ def test_random_kills_lose_nothing_and_leave_nothing(cli, kind, kills):
             os.kill(victim, signal.SIGKILL)
             kills -= 1
         result = cli.finish(launcher, None)
-        assert result.code != 2 or not before, result.err
+        # A slice may have finished unseen.
+        assert result.code != 2 or not before or "leaves nothing to run" in result.err, result.err
         wait_for(lambda: not processes_in(cli.folder), "the end of every process")
         if not (cli.run_dir / "run.json").exists():
             continue

@@ -51,7 +51,7 @@ void Committer::finish() {
   }
   changed_.notify_all();
   if (thread_.joinable()) thread_.join();
-  if (!committed_step_) return;
+  if (!committed_step_ && !failure_) return;
   try {
     // After a failed commit, only the disk knows what is there.
     if (!store_ || failure_) store_.emplace(options_.root, options_.keep);
