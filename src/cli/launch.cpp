@@ -1,9 +1,11 @@
 #include "tpu_run/cli/output.hpp"
 #include "tpu_run/cli/shared_options.hpp"
+#include "tpu_run/launch/verdict.hpp"
 #include "tpu_run/launch/worker_setup.hpp"
 #include "tpu_run/os/detach.hpp"
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/os/terminal.hpp"
+#include "tpu_run/remote/serve/leftovers.hpp"
 
 namespace tpu_run::cli {
 namespace {
@@ -82,6 +84,7 @@ void say_what_next(const Outcome& outcome, const Placement& placement) {
   if (run.bad_events > 0)
     log_warning(fmt::format("{} event line(s) were bad; see {}", run.bad_events,
                             (outcome.root / kBadEventsFile).string()));
+  mention_leftovers(outcome.root);
   if (run.status == Status::completed) {
     log_info(fmt::format("completed{}{}; next: tpu-run verify {}", run.reason.empty() ? "" : ": ",
                          run.reason, folder));
@@ -92,14 +95,17 @@ void say_what_next(const Outcome& outcome, const Placement& placement) {
           ? fmt::format("step {} is saved; go on with `tpu-run launch --resume --run-dir {}`",
                         *run.checkpoint_step, folder)
           : fmt::format("nothing was saved; `tpu-run logs {}` shows the job's output", folder);
-  const auto hint = run.hint.empty()      ? next
-                    : run.checkpoint_step ? fmt::format("{}; {}", run.hint, next)
-                                          : run.hint;
+  auto hint = run.hint.empty()      ? next
+              : run.checkpoint_step ? fmt::format("{}; {}", run.hint, next)
+                                    : run.hint;
+  if (!placement.hosts.empty() && contains(run.reason, "No such file"))
+    hint = "a host gets only the source and what \"inputs\" lists; " + hint;
   const auto host = placement.hosts.size() == 1 ? placement.hosts.front().name() : "";
   const auto where = run.reason.starts_with(host) ? "" : " on " + host;
   // "stopped by SIGINT" needs no heading.
   const auto status = to_string(run.status);
-  log_error({run.reason.starts_with(status) ? run.reason + where
+  const auto stop = outcome.signal ? stopped_by(*outcome.signal).reason : run.reason;
+  log_error({run.reason.starts_with(status) ? stop + where
                                             : fmt::format("{}{}: {}", status, where, run.reason),
              hint});
 }

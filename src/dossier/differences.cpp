@@ -28,6 +28,9 @@ Strings describe_environment_differences(const Json& before, const Json& after) 
   const auto comparable = [&](Json environment) {
     for (const auto* key : {"schema_version", "devices_held", "git", "python_executable", "slice"})
       environment.erase(key);
+    for (const auto* cache : {"JAX_COMPILATION_CACHE_DIR", "XLA_PERSISTENT_CACHE_PATH"}) {
+      if (member(environment, "variables").is_object()) environment["variables"].erase(cache);
+    }
     if (!both_saw_python) environment.erase("packages");
     if (!both_saw_python) environment.erase("python");
     return environment;

@@ -154,6 +154,8 @@ class Attempt {
                               [&] { sync_files(plan_.root, frozen_); });
     Supervisor supervisor(plan_, program_, environment_, signals, opened_);
     auto result = supervisor.run();
+    if (plan_.assignment && plan_.assignment->after_job)
+      plan_.assignment->after_job(plan_, run_.opened_at);
     reserve_.close();
     syncing.get();
     record(result);

@@ -170,7 +170,12 @@ CheckReport check(const CheckRequest& request) {
   }
   const OverwriteGuard originals(config);
   fs::create_directories(root / kRehearsalFolder);
-  log_info(fmt::format("rehearsing {} on {}", config.name, config.platform));
+  Strings hosts;
+  for (const auto& host : request.placement.hosts) hosts.push_back(host.name());
+  if (const auto count = request.placement.local_hosts)
+    hosts = {fmt::format("{} local hosts", count)};
+  log_info(fmt::format("rehearsing {} on {}{}{}", config.name, config.platform,
+                       hosts.empty() ? "" : " at ", list_briefly(hosts)));
   try {
     CheckReport report{config.name, rehearse_quickly(plan, request, root / kRehearsalFolder)};
     report.recovery = recovery_record(plan, report.result, request);

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/remote/homecoming.hpp"
@@ -9,6 +11,7 @@ namespace {
 using Purpose = Coordinator::Purpose;
 
 constexpr double kLookAgainS = 0.05;
+constexpr double kLetGoPatienceS = 20;
 
 Outcome attend(const fs::path& root, Purpose purpose, const Watch& watch, SignalInbox& signals) {
   const auto whereabouts = read_whereabouts(root);
@@ -74,10 +77,14 @@ Outcome fetch_remote(const fs::path& root, const Watch& watch) {
 }
 
 void abandon_remote(const fs::path& root) {
-  const auto lock = Lock::acquire(root / kLockFile);
-  if (!lock) {
+  // A launcher that still waits for the host, perhaps in the background, lets go on a hang-up.
+  if (const auto owner = probe_lock(root / kLockFile).owner.value_or(0); owner > 0)
+    ::kill(owner, SIGHUP);
+  std::optional<Lock> lock;
+  if (!wait_until([&] { return (lock = Lock::acquire(root / kLockFile)).has_value(); },
+                  kLetGoPatienceS)) {
     throw Error(fmt::format("another tpu-run is still waiting for {}", root.string()),
-                "end that one first, with Ctrl-C or `kill -HUP`");
+                "try again once it has ended");
   }
   bring_home(root, std::nullopt, {});
 }

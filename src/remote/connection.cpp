@@ -65,8 +65,15 @@ void Connection::send_binary(std::string_view system) {
 
 Connection::Loss Connection::explain_loss() {
   const auto result = process_.finish(kExitPatienceS);
-  const auto said = result.err.empty() ? "the connection was closed" : result.last_error_line();
-  const auto try_it = fmt::format("`ssh {}`", host_ ? shell_quote(host_->destination) : "HOST");
+  // Behind a jump host, ssh's last lines say only that its helper has ended.
+  const CommandResult told{
+      .err = result.err.substr(
+          0, std::min(result.err.rfind("kex_exchange_identification: Connection closed by remote"),
+                      result.err.rfind("Connection closed by UNKNOWN")))};
+  const auto said = trim(told.err).empty() ? "the connection was closed" : told.last_error_line();
+  auto words = host_ ? host_->ssh_arguments : Strings{};
+  words.push_back(host_ ? host_->destination : "HOST");
+  const auto try_it = fmt::format("`ssh {}`", shell_join(words));
   if (contains(result.err, "IDENTIFICATION HAS CHANGED")) {
     return {
         {"its host key has changed, so it may be another machine",

@@ -130,7 +130,7 @@ void Coordinator::listen(const Reports& reports) {
     if (purpose_ != Purpose::launch || (is_remote && signal == SIGHUP) ||
         (again && (cut_off || orders_.abort)))
       let_go({"the run is left to itself", ""});
-    if (!orders_.stop)
+    if (!orders_.stop && result_.opened)
       note(fmt::format("stopping: the job has {} to save{}", human_duration(plan_->config.grace),
                        signal == SIGINT ? " (Ctrl-C again ends it at once)" : ""));
     stop_asked_at_ = monotonic_s();

@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "tpu_run/launch/source/freeze.hpp"
+#include "tpu_run/launch/source/inputs.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/os/network.hpp"
@@ -53,13 +54,10 @@ void Parcel::add_file(const std::string& path, const std::string& digest) {
 void Parcel::add_inputs() {
   for (const fs::path input : plan_.config.inputs) {
     if (input.is_absolute() || !is_below("/in" / input, "/in") || !fs::exists(input)) continue;
-    auto listing = fs::is_directory(input) ? list_tree(input) : Listing{};
-    listing.files.insert(listing.files.end(), listing.others.begin(), listing.others.end());
+    input_roots_.push_back(input.lexically_normal());
     if (fs::is_regular_file(input)) job_.inputs.push_back(input.lexically_normal());
-    for (const auto& name : listing.files) {
-      if (fs::is_regular_file(input / name))
-        job_.inputs.push_back((input / name).lexically_normal());
-    }
+    for (const auto& name : fs::is_directory(input) ? list_input_folder(input) : Strings{})
+      job_.inputs.push_back((input / name).lexically_normal());
   }
   for (const auto& [path, digest] : hash_files(".", job_.inputs)) add_file(path, digest);
 }
@@ -83,7 +81,9 @@ void Parcel::add_secrets() {
 }
 
 void Parcel::offer(Channel& channel) const {
-  channel.send({Frame::Kind::offer, project_name(plan_)});
+  auto offer = Frame::packed(Frame::Kind::offer, input_roots_);
+  offer.name = project_name(plan_);
+  channel.send(offer);
   send_inventory(channel, files_);
 }
 

@@ -106,6 +106,50 @@ def test_a_mirror_keeps_a_save_that_the_job_deletes_before_its_next(cli, host, s
     assert "one" in cli.resume("--here").err
 
 
+def test_what_a_job_writes_in_its_working_folder_comes_home(cli, host, ssh):
+    cli.write("data/sent", "input")
+    job = cli.job(
+        "mkdir -p out .cache; echo $TPU_RUN_ID > out/model.pt; echo x > .cache/x; truncate -s 11G huge"
+    )
+    flags = ("--set", "inputs=data", "--set", 'setup=["echo tool > tool; sleep .1"]')
+    for run in ("first", "run"):
+        result = cli.launch(*ssh, *flags, *job, run=run)
+        home = cli.folder / run / "outputs"
+        assert files_of(home / "working-folder") == {
+            "out/model.pt": (f"{read_json(cli.folder / run / 'run.json')['run_id']}\n".encode(), False)
+        }
+        assert (home / "left-on-host.txt").read_text().endswith("/huge\n")
+        assert "outputs/working-folder" in result.err and "left-on-host.txt" in result.err
+    assert cli.claims()["integrity"] == "proven"
+
+
+def test_an_input_stays_on_the_host_until_it_is_sent_without_a_file(cli, host, ssh):
+    for name in ("data/a", "data/b", "elsewhere/c"):
+        cli.write(name, name)
+    (cli.folder / "data/linked").symlink_to("../elsewhere")
+    (host.home / "own").write_text("the host's")
+
+    def seen(run, inputs='["data", "~/own"]'):
+        cli.launch(*ssh, "--set", f"inputs={inputs}", "--", "find", "data", "-type", "f", run=run)
+        return sorted(cli("logs", run).out.split())
+
+    assert seen("all") == ["data/a", "data/b", "data/linked/c"]
+    (cli.folder / "data/b").unlink()
+    assert seen("fewer") == seen("not-listed", "[]") == ["data/a", "data/linked/c"]
+    shutil.rmtree(cli.folder / "data")
+    assert seen("only-there") == ["data/a", "data/linked/c"]
+
+
+def test_a_host_that_was_given_up_and_comes_back_does_not_run_the_job_twice(cli, host, ssh):
+    cli.launch(*ssh, "--detach", *cli.job(PAUSING_JOB))
+    wait_for(lambda: cli.status()["checkpoint_step"] == 2)
+    host.stop_sshd()
+    assert cli("stop", "run", "--host-is-gone", "--json").json["status"] == "crashed"
+    host.start_sshd()
+    assert "is still going on there" in cli.resume(*ssh, code=2).err
+    assert starts(host) == 1
+
+
 def test_a_file_rewritten_under_the_same_size_and_time_is_fetched_again(cli, host, ssh):
     write = 'echo $1 > ~/draft; touch -d @1000 ~/draft; cp -p ~/draft "$TPU_RUN_OUTPUT_DIR/x"'
     job = cli.job(f"write() {{ {write}; }}; write old; await -e ~/go; write new")

@@ -8,6 +8,8 @@
 
 namespace tpu_run {
 
+struct Plan;
+
 /// What a launcher is told when its job was planned by another tpu-run: it runs on an SSH host, or
 /// as one host of a slice.
 struct Assignment {
@@ -27,6 +29,8 @@ struct Assignment {
   std::optional<fs::path> leader_root;
   /// Told as soon as the job has failed or is being stopped, and again after that.
   std::function<void(bool failed)> on_trouble;
+  /// Called before the seal, with the Unix time at which the attempt opened.
+  std::function<void(const Plan&, double opened_at)> after_job;
   /// Asked on a signal. With another host gone, a job that waits for it cannot save.
   std::function<bool()> must_end_at_once;
 };

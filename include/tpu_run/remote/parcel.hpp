@@ -27,6 +27,7 @@ class Parcel {
   const Plan& plan_;
   Job job_;
   Inventory files_;
+  Strings input_roots_;
 };
 
 }  // namespace tpu_run

@@ -4,6 +4,7 @@
 
 #include "tpu_run/dossier/manifest.hpp"
 #include "tpu_run/os/clock.hpp"
+#include "tpu_run/os/environment.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/sha256.hpp"
 
@@ -31,16 +32,10 @@ InputDigest hash_input(const fs::path& input, const InputDigest& earlier) {
   }
   const bool is_folder = fs::is_directory(input);
   const auto folder = is_folder ? input : input.parent_path();
-  Listing listing;
-  if (is_folder) {
-    std::set<fs::path> seen;
-    add_files(listing.files, input, "", seen);
-  } else {
-    listing.files = {input.filename()};
-  }
+  const auto files = is_folder ? list_input_folder(input) : Strings{input.filename()};
   Sha256 stamps;
   bool just_written = false;
-  for (const auto& name : listing.files) {
+  for (const auto& name : files) {
     const auto stamp = stamp_of(folder / name).value_or(FileStamp{});
     stamps.update(fmt::format("{} {} {} {} {}\n", name, stamp.inode, stamp.size, stamp.modified_ns,
                               stamp.changed_ns));
@@ -48,18 +43,34 @@ InputDigest hash_input(const fs::path& input, const InputDigest& earlier) {
   }
   const auto stamp = stamps.finish();
   if (stamp == earlier.stamp) return earlier;
-  const auto digests = hash_files(folder, listing.files);
+  const auto digests = hash_files(folder, files);
   return {is_folder ? sha256(format_manifest(digests)) : digests.begin()->second,
           just_written ? "" : stamp};
 }
 
 }  // namespace
 
+Strings list_input_folder(const fs::path& folder) {
+  Strings files;
+  std::set<fs::path> seen;
+  add_files(files, folder, "", seen);
+  return files;
+}
+
+bool is_within(const fs::path& path, const Strings& inputs) {
+  return std::any_of(inputs.begin(), inputs.end(), [&](const fs::path& input) {
+    const auto rest = path.lexically_relative(input.lexically_normal());
+    return !input.empty() && !rest.empty() && *rest.begin() != "..";
+  });
+}
+
 InputDigests hash_inputs(const Strings& inputs, const InputDigests& earlier) {
   InputDigests digests;
   for (const auto& input : inputs) {
     const auto known = earlier.find(input);
-    digests[input] = hash_input(input, known == earlier.end() ? InputDigest{} : known->second);
+    const auto path =
+        input.starts_with("~/") ? variable(own_variables(), "HOME") + input.substr(1) : input;
+    digests[input] = hash_input(path, known == earlier.end() ? InputDigest{} : known->second);
   }
   return digests;
 }

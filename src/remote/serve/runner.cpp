@@ -6,6 +6,7 @@
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/network.hpp"
+#include "tpu_run/remote/serve/leftovers.hpp"
 #include "tpu_run/remote/serve/peers.hpp"
 #include "tpu_run/remote/serve/setup.hpp"
 #include "tpu_run/remote/serve/slice_variables.hpp"
@@ -74,6 +75,7 @@ class Runner {
                           .on_trouble = [this](bool failed) { note_trouble(failed); },
                           .must_end_at_once = [this] { return ticket_.orders().abort; }};
     for (const auto& [path, digest] : source_) assignment.source.push_back(path);
+    if (!ticket_.is_local() && job_.interruption.empty()) assignment.after_job = keep_leftovers;
     if (job_.in_slice) assignment.slice_step = job_.slice_step;
     if (job_.follows_leader) assignment.leader_root.emplace();
     if (!job_.slice_part.empty())

@@ -61,10 +61,12 @@ class Conversation {
  private:
   void take_job(std::optional<Lock>& arrival) {
     report();
+    ticket_.require_no_earlier_attempt();
     const auto offer = channel_.expect(Kind::offer);
     const auto offered = receive_inventory(channel_);
     std::optional<Workspace> workspace;
-    if (!ticket_.is_local()) workspace.emplace(offer.name).update(channel_, offered);
+    if (!ticket_.is_local())
+      workspace.emplace(offer.name).update(channel_, offered, offer.unpacked());
     const auto job = channel_.expect(Kind::start).unpacked().get<Job>();
     if (job.resume && workspace) take_dossier();
     reserve_space(ticket_.folder(), kRoomToStart);

@@ -74,6 +74,16 @@ void Ticket::adopt_earlier_dossier() const {
   fs::create_directories(dossier_);
 }
 
+void Ticket::require_no_earlier_attempt() const {
+  const auto ticket_of = [](const std::string& name) { return name.substr(0, name.find('-')); };
+  for (const auto& name : list_names(folder_.parent_path())) {
+    const auto owner = probe_lock(folder_.parent_path() / name / kRunningLock).owner.value_or(0);
+    if (owner <= 0 || ticket_of(name) == ticket_of(folder_.filename())) continue;
+    throw Error("an earlier attempt of this run is still going on there",
+                fmt::format("end it with `kill {}` on that host, then try again", owner));
+  }
+}
+
 void Ticket::mark_fetched() const { write_file(folder_ / kFetchedFile, ""); }
 
 HostState Ticket::observe() const {

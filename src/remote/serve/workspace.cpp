@@ -1,5 +1,6 @@
 #include "tpu_run/remote/serve/workspace.hpp"
 
+#include "tpu_run/launch/source/inputs.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/confined_folder.hpp"
 #include "tpu_run/os/sha256.hpp"
@@ -10,6 +11,7 @@ namespace tpu_run {
 namespace {
 
 constexpr const char* kIndexNote = "files";
+constexpr const char* kInputsNote = "inputs";
 
 /// Vouches that the file, as it now stands, has this digest and mode. So it need not be read.
 std::string seal_of(const fs::path& path, const Entry& entry) {
@@ -43,15 +45,23 @@ Workspace::Workspace(const std::string& project) {
   }
 }
 
-void Workspace::update(Channel& channel, const Inventory& offered) const {
+void Workspace::update(Channel& channel, const Inventory& offered, const Strings& inputs) const {
   const ConfinedFolder confined(folder_);
   auto index = read_index(note(kIndexNote));
   const auto write_index = [&] {
     write_file(note("new"), format_manifest(index));
     fs::rename(note("new"), note(kIndexNote));
   };
+  auto ever_inputs = split(read_file_if_readable(note(kInputsNote)), '\n');
+  for (const auto& input : inputs) {
+    if (contains(ever_inputs, input)) continue;
+    ever_inputs.push_back(input);
+    write_atomically(folder_.parent_path(), note(kInputsNote).filename(), join(ever_inputs, "\n"));
+  }
   const auto removed = std::erase_if(index, [&](const auto& entry) {
-    if (offered.contains(entry.first)) return false;
+    if (offered.contains(entry.first) ||
+        (is_within(entry.first, ever_inputs) && !is_within(entry.first, inputs)))
+      return false;
     confined.remove(entry.first);
     return true;
   });

@@ -25,6 +25,8 @@ class Ticket {
   /// holds it has lost its sender, and is ended.
   [[nodiscard]] Lock lock_for_arrival() const;
   [[nodiscard]] Lock lock_for_running() const;
+  /// Throws Error if one that was given up for lost is still going on this host.
+  void require_no_earlier_attempt() const;
   /// Moves in the dossier of an earlier ticket that has been fetched, so that less has to be sent.
   void adopt_earlier_dossier() const;
   void mark_fetched() const;

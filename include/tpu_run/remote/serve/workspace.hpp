@@ -19,8 +19,9 @@ class Workspace {
   [[nodiscard]] fs::path note(const char* name) const { return folder_.string() + '.' + name; }
 
   /// Asks for those of the offered files that differ from ours, and takes them in. Removes those
-  /// that were offered before, and are no longer.
-  void update(Channel& channel, const Inventory& offered) const;
+  /// that were offered before, and are no longer, but not an input that is left out whole: ours may
+  /// be the only copy.
+  void update(Channel& channel, const Inventory& offered, const Strings& inputs) const;
 
  private:
   fs::path folder_;
