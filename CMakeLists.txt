@@ -18,7 +18,7 @@ include(cmake/Libraries.cmake)
 include(cmake/Embed.cmake)
 
 file(GLOB carried_files CONFIGURE_DEPENDS src/workers/python/*.py src/cloud/*.sh src/cloud/*.json
-     src/cli/shell/*)
+     src/cli/shell/* src/report/*.css)
 tpu_run_embed(${PROJECT_BINARY_DIR}/embedded_files.cpp ${carried_files})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)

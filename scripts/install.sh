@@ -81,6 +81,15 @@ need_test_tools() {
   need_environment base
 }
 
+# Ubuntu has Chromium only as a snap, which cannot run in the tests' own network.
+need_browser() {
+  if is_debian_12; then
+    need_packages chromium fonts-liberation
+  elif ! command -v chromium >/dev/null && ! command -v google-chrome >/dev/null; then
+    echo "dev: the tests of the report's page will be skipped: install Chromium or Chrome" >&2
+  fi
+}
+
 need_heavy_environments() {
   need_environment torch
 }

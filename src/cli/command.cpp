@@ -40,11 +40,11 @@ std::vector<Option> options_of(const Command& command) {
 }
 
 std::vector<Command> all_commands() {
-  return {init_command(),        launch_command(),    check_command(),      verify_command(),
-          sign_command(),        compare_command(),   status_command(),     logs_command(),
-          stop_command(),        doctor_command(),    cloud_run_command(),  cloud_up_command(),
-          cloud_fetch_command(), cloud_ssh_command(), cloud_down_command(), cloud_audit_command(),
-          generate_command()};
+  return {init_command(),      launch_command(),     check_command(),       verify_command(),
+          sign_command(),      compare_command(),    report_command(),      publish_command(),
+          estimate_command(),  status_command(),     logs_command(),        stop_command(),
+          doctor_command(),    cloud_run_command(),  cloud_up_command(),    cloud_fetch_command(),
+          cloud_ssh_command(), cloud_down_command(), cloud_audit_command(), generate_command()};
 }
 
 }  // namespace tpu_run::cli

@@ -13,6 +13,10 @@ void print_claims(const Verification& verification) {
     if (!claim.command.empty()) rows.push_back({"", "", "to prove it: " + claim.command});
   }
   print_table(rows);
+  if (const auto& publication = verification.publication) {
+    print_line("a published copy of " + publication->original_id);
+    for (const auto& line : publication->describe()) print_line("  " + line);
+  }
   if (!verification.id.empty()) print_line("id: " + verification.id);
 }
 
@@ -31,7 +35,8 @@ int run(const Arguments& arguments) {
   }
   arguments.json() ? print_json({{"id", verification.id.empty() ? Json() : Json(verification.id)},
                                  {"verified", unmet.empty()},
-                                 {"claims", claims}})
+                                 {"claims", claims},
+                                 {"published", verification.publication}})
                    : print_claims(verification);
   if (unmet.empty()) return kExitYes;
   log_error({"not verified: " + list_briefly(unmet, 10), ""});

@@ -36,6 +36,7 @@ Accelerator describe(const Json& generation, std::string name, const std::string
   found.on_demand_prices =
       checked_prices(member(prices, has_slice_price ? "on_demand_slice" : "on_demand"));
   found.flex_start_prices = checked_prices(member(prices, "flex_start"));
+  found.spot_prices = checked_prices(member(prices, "spot"));
   return found;
 }
 
@@ -61,10 +62,13 @@ Accelerator search(const Json& catalogue, const std::string& typed) {
 }  // namespace
 
 std::optional<double> Accelerator::price_per_hour(bool flex_start, const std::string& zone) const {
+  return price_in(flex_start ? flex_start_prices : on_demand_prices, zone);
+}
+
+std::optional<double> Accelerator::price_in(const Json& prices, const std::string& zone) const {
   std::optional<double> price;
   // Keys come sorted, so the longest match is the last.
-  for (const auto& [start, per_chip] :
-       (flex_start ? flex_start_prices : on_demand_prices).items()) {
+  for (const auto& [start, per_chip] : prices.items()) {
     if (zone.starts_with(start)) price = per_chip.get<double>() * static_cast<double>(chips);
   }
   return price;

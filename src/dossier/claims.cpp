@@ -5,6 +5,7 @@
 
 #include "tpu_run/dossier/evidence.hpp"
 #include "tpu_run/dossier/facts.hpp"
+#include "tpu_run/os/error.hpp"
 #include "tpu_run/os/sha256.hpp"
 #include "tpu_run/os/signature.hpp"
 
@@ -25,6 +26,21 @@ std::string resume(const Facts& facts) {
   return fmt::format("tpu-run launch --resume --run-dir {}", facts.quoted_root);
 }
 
+/// For a published copy that lacks some of the files below `prefixes`, or has them masked.
+std::optional<Claim> withheld(const Facts& facts, const char* claim, const Strings& prefixes,
+                              const std::string& subject) {
+  if (!facts.publication) return std::nullopt;
+  const auto& copy = *facts.publication;
+  if (copy.failed_claims.contains(claim)) return failed(copy.failed_claims.at(claim));
+  Strings paths;
+  for (const auto& prefix : prefixes)
+    std::ranges::copy(copy.withheld(prefix), back_inserter(paths));
+  if (paths.empty()) return std::nullopt;
+  return pending(fmt::format("{} cannot be checked: this published copy masks or leaves out {}",
+                             subject, list_briefly(paths, 2)),
+                 "");
+}
+
 Claim integrity(const Facts& facts) {
   auto problems = facts.audit.mismatches;
   problems.insert(problems.end(), facts.faults.begin(), facts.faults.end());
@@ -32,8 +48,8 @@ Claim integrity(const Facts& facts) {
   if (!problems.empty()) return failed(list_briefly(problems));
   if (facts.sealed)
     return proven(
-        fmt::format("{} files match the manifest, and the summary follows from the events",
-                    facts.audit.manifest.size()));
+        fmt::format("{} files{} match the manifest, and the summary follows from the events",
+                    facts.audit.manifest.size(), facts.publication ? " of a published copy" : ""));
   if (facts.away)
     return pending("the run is on another host, or not all of it is back",
                    "tpu-run logs -f " + facts.quoted_root);
@@ -49,6 +65,8 @@ Claim integrity(const Facts& facts) {
 }
 
 Claim source(const Facts& facts) {
+  if (auto claim = withheld(facts, "source", {kSourceFolder, kWorkerFile}, "the code"))
+    return *claim;
   const auto& hash = facts.run.identity.worker_hash;
   const auto& worker = member(facts.config, "worker");
   const auto& packages = member(facts.environment, "packages");
@@ -117,6 +135,18 @@ Claim completed(const Facts& facts) {
 }
 
 Claim checkpoint(const Facts& facts) {
+  Strings files{kCheckpointFile};
+  // A slice's checkpoint only names those of its hosts.
+  for (std::size_t index = 0; facts.slice && index < facts.slice->hosts.size(); ++index)
+    files.push_back(host_folder("", index) / "checkpoint");
+  if (facts.publication && facts.checkpoint) {
+    for (const auto& [name, digest] : facts.checkpoint->files)
+      files.push_back(facts.checkpoint->files_folder() / name);
+  }
+  if (const auto step = facts.run.checkpoint_step) {
+    if (auto claim = withheld(facts, "checkpoint", files, fmt::format("step {}", *step)))
+      return *claim;
+  }
   if (!facts.checkpoint_fault.empty()) return failed(facts.checkpoint_fault);
   if (!facts.checkpoint)
     return pending("none was committed", replay(facts, "--set checkpoints.layout=LAYOUT"));
@@ -247,11 +277,19 @@ const Claim& Verification::claim(std::string_view name) const {
       ->second;
 }
 
+void require_integrity(const fs::path& root, const Verification& verification) {
+  const auto& claim = verification.claim("integrity");
+  if (claim.status == Claim::Status::proven) return;
+  const auto cause = fmt::format("{} does not verify: {}", root.string(), claim.evidence);
+  if (claim.status == Claim::Status::pending) throw Error(cause, claim.command);
+  throw LateError(Error(cause, "restore it from a copy"));
+}
+
 Verification verify_dossier(const fs::path& root, const std::optional<fs::path>& public_key) {
   const auto signed_by = public_key ? std::optional(signature(root, *public_key)) : std::nullopt;
   const auto facts = gather_facts(root);
   const auto whole = integrity(facts);
-  Verification verification{facts.audit.id};
+  Verification verification{.id = facts.audit.id, .publication = facts.publication};
   for (const auto& [name, judge] : kClaims) {
     auto claim = judge == integrity ? whole : facts.sealed ? judge(facts) : Claim{};
     // Evidence from files that may have been edited proves nothing.

@@ -34,6 +34,7 @@ Lock lock_sealed(const Dossier& dossier) {
 void add_evidence(const Dossier& dossier, const Strings& paths,
                   const std::function<void()>& write) {
   const auto& root = dossier.root();
+  require_unpublished(root);
   const auto lock = lock_sealed(dossier);
   remove_drafts(root);
   auto audit = audit_dossier(dossier, dossier.stored_run(), AuditDepth::records_only);

@@ -74,6 +74,14 @@ void read_cleanup(Facts& facts, const fs::path& ledger) {
   }
 }
 
+void note_publication(Facts& facts, const fs::path& root) {
+  try {
+    facts.publication = read_publication(root);
+  } catch (const Error& error) {
+    facts.faults.emplace_back(error.what());
+  }
+}
+
 /// An attempt that only sealed the run has no job of its own to show.
 fs::path folder_of_last_job(const fs::path& root, const RunRecord& run) {
   auto folder = root;
@@ -137,6 +145,7 @@ Facts gather_facts(const fs::path& root) {
   facts.config = read_record(facts, root / kConfigFile);
   facts.environment = read_record(facts, last_job / kEnvironmentFile);
   facts.recovery = read_record(facts, root / kRecoveryFile);
+  note_publication(facts, root);
   check_checkpoint(facts, root);
   check_hosts(facts, root);
   read_cleanup(facts, root / kCloudFolder / kLedgerFile);

@@ -1,4 +1,5 @@
 #include "tpu_run/launch/plan.hpp"
+#include "tpu_run/dossier/publication.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -129,6 +130,7 @@ void continue_run(Plan& plan, const Dossier& dossier, const RunRecord& previous,
 
 Plan plan_resume(const LaunchRequest& request) {
   const auto dossier = request.run_dir ? Dossier(*request.run_dir) : newest_run();
+  require_unpublished(dossier.root());
   if (dossier.lock_state().held || dossier.is_away()) refuse_busy(dossier.root());
   const auto previous = dossier.observed_run();
   require_resumable(dossier, previous);

@@ -24,11 +24,13 @@ struct Accelerator {
   /// Dollars per chip-hour, by the start of a zone's name.
   Json on_demand_prices;
   Json flex_start_prices;
+  Json spot_prices;
   std::string prices_dated;
 
   /// For all the chips.
   [[nodiscard]] std::optional<double> price_per_hour(bool flex_start,
                                                      const std::string& zone) const;
+  [[nodiscard]] std::optional<double> price_in(const Json& prices, const std::string& zone) const;
 };
 
 /// From the built-in catalogue, with the user's file merged over it. Throws Error.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tpu_run/dossier/publication.hpp"
 #include "tpu_run/os/file.hpp"
 #include "tpu_run/os/text.hpp"
 
@@ -27,11 +28,14 @@ struct Verification {
   /// Empty with no manifest.
   std::string id;
   std::vector<std::pair<std::string, Claim>> claims;
+  std::optional<Publication> publication;
 
   [[nodiscard]] const Claim& claim(std::string_view name) const;
 };
 
 /// Reads every file, and changes none. With a key, adds the claim `signature`.
 Verification verify_dossier(const fs::path& root, const std::optional<fs::path>& public_key);
+/// Throws LateError for a damaged dossier, and Error for one that is not sealed.
+void require_integrity(const fs::path& root, const Verification& verification);
 
 }  // namespace tpu_run

@@ -7,6 +7,7 @@
 #include "tpu_run/dossier/checkpoint.hpp"
 #include "tpu_run/dossier/event_log.hpp"
 #include "tpu_run/dossier/ledger.hpp"
+#include "tpu_run/dossier/publication.hpp"
 #include "tpu_run/dossier/slice.hpp"
 
 namespace tpu_run {
@@ -33,6 +34,7 @@ struct Facts {
   /// What each host of the slice reported.
   std::vector<Tally> host_tallies;
   Cleanup cleanup;
+  std::optional<Publication> publication;
 };
 
 /// Throws Error only for a folder that is no dossier, or is a sound one of a later format.

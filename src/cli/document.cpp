@@ -1,0 +1,22 @@
+#include "tpu_run/cli/document.hpp"
+
+#include "tpu_run/cli/output.hpp"
+#include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/error.hpp"
+#include "tpu_run/report/publish/publish.hpp"
+
+namespace tpu_run::cli {
+
+void write_document(const fs::path& path, std::string_view text) {
+  if (path == "-") return print(text);
+  if (fs::is_directory(path) || !path.has_filename())
+    throw Error(fmt::format("\"{}\" names no file", path.string()), "add a file's name to it");
+  // A rename would replace a device or a pipe.
+  if (fs::is_other(path)) return write_file(path, text);
+  report::require_outside_dossiers(path);
+  const auto real = fs::weakly_canonical(fs::absolute(path));
+  fs::create_directories(real.parent_path());
+  write_atomically(real.parent_path(), real.filename(), text);
+}
+
+}  // namespace tpu_run::cli

@@ -1,0 +1,212 @@
+#include "tpu_run/report/publish/publish.hpp"
+
+#include <fnmatch.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "tpu_run/dossier/ledger.hpp"
+#include "tpu_run/dossier/manifest.hpp"
+#include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/error.hpp"
+#include "tpu_run/os/log.hpp"
+#include "tpu_run/os/sha256.hpp"
+#include "tpu_run/report/publish/copy.hpp"
+#include "tpu_run/report/publish/private_names.hpp"
+
+namespace tpu_run::report {
+namespace {
+
+constexpr std::size_t kShortestHidden = 3;
+
+/// The first name in a path, below the host or earlier attempt that it belongs to.
+std::string top_of(std::string path) {
+  static const RE2 kNesting(R"(^(hosts/\d+/)?(history/attempt-\d+/)?)");
+  RE2::Replace(&path, kNesting, "");
+  return path.substr(0, path.find('/'));
+}
+
+Form form_of(const std::string& path) {
+  const auto top = top_of(path);
+  if (top != kCloudFolder && top != fs::path(path).filename()) return Form::text;
+  return path.ends_with(".json")    ? Form::record
+         : path.ends_with(".jsonl") ? Form::record_lines
+                                    : Form::text;
+}
+
+bool matches(const Strings& globs, const std::string& path) {
+  return std::ranges::any_of(globs, [&](const std::string& glob) {
+    auto pattern = fs::path(replace_all(glob, "**/", "*")).lexically_normal().string();
+    if (pattern.ends_with('/')) pattern.pop_back();
+    return ::fnmatch(pattern.c_str(), path.c_str(), FNM_LEADING_DIR) == 0;
+  });
+}
+
+void require_matches(const Strings& globs, const Manifest& manifest) {
+  for (const auto& glob : globs) {
+    if (std::ranges::any_of(manifest,
+                            [&](const auto& file) { return matches({glob}, file.first); }))
+      continue;
+    throw Error(fmt::format("\"{}\" matches no file of the dossier", glob),
+                "globs start at the dossier's folder, as 'outputs/*.png' does");
+  }
+}
+
+class Copier {
+ public:
+  Copier(fs::path root, const Manifest& manifest, const PublishRequest& request)
+      : root_(std::move(root)), manifest_(manifest), request_(request), masker_(private_names()) {}
+
+  void copy_into(const fs::path& folder, Publication& publication) {
+    for (const auto& [path, digest] : manifest_) {
+      const auto from = root_ / path;
+      const auto masked_path = masker_.mask(path);
+      auto why = why_left_out(path);
+      if (why.empty() && masked_path != path) why = "named after something private";
+      if (!why.empty()) {
+        publication.left_out.push_back({masked_path, why, digest, fs::file_size(from)});
+        continue;
+      }
+      const auto to = folder / path;
+      fs::create_directories(to.parent_path());
+      if (!is_log(path) && is_binary(from)) {
+        log_warning(path + " is not text, so it was not searched for names");
+        fs::copy_file(from, to);
+      } else if (copy_masked(from, to, form_of(path), masker_)) {
+        publication.edited.push_back(path);
+      }
+      fs::permissions(to, fs::status(from).permissions() & fs::perms::all);
+    }
+    for (auto& [claim, evidence] : publication.failed_claims) evidence = masker_.mask(evidence);
+    publication.masked = masker_.counts();
+  }
+
+ private:
+  static bool is_log(const std::string& path) {
+    return contains(Strings{kStdoutFile, kStderrFile, kSetupFile}, top_of(path));
+  }
+
+  [[nodiscard]] PrivateNames private_names() const {
+    Strings records;
+    for (const auto& [path, digest] : manifest_) {
+      if (form_of(path) != Form::text) records.push_back(path);
+    }
+    auto names = find_private_names(root_, records);
+    names.shown.insert(request_.show.begin(), request_.show.end());
+    for (const auto& text : request_.hide) {
+      if (trim(text).size() < kShortestHidden || one_line(text) != text)
+        throw Error(fmt::format("--hide \"{}\" is too short, or not one line", one_line(text)),
+                    fmt::format("give {} characters or more", kShortestHidden));
+      names.hidden.emplace(trim(text), "other text");
+      names.shown.erase(text);
+    }
+    return names;
+  }
+
+  [[nodiscard]] bool holds_state(const std::string& path) const {
+    return !Json::parse(read_file(root_ / path), nullptr, false).contains("files");
+  }
+
+  /// Empty for a file that is published. What is not known to be evidence is left out.
+  [[nodiscard]] std::string why_left_out(const std::string& path) const {
+    const auto top = top_of(path);
+    if (top == kManifestFile || top == kSignatureFile) return "seals of the unmasked files";
+    if (matches(request_.drop, path)) return "on request";
+    if (matches(request_.keep, path) || is_log(path)) return "";
+    if (contains(Strings{kCheckpointsFolder, kCommitsFolder, kSetAsideFolder}, top) ||
+        (top == kCheckpointFile && holds_state(path)))
+      return "weights";
+    if (top == kSourceFolder || top == kWorkerFile)
+      return is_binary(root_ / path) ? "source that is not text" : "";
+    if (top == kOutputsFolder) return "outputs";
+    return form_of(path) == Form::text ? "other files" : "";
+  }
+
+  fs::path root_;
+  const Manifest& manifest_;
+  const PublishRequest& request_;
+  Masker masker_;
+};
+
+Verification require_publishable(const Dossier& dossier) {
+  const auto& root = dossier.root();
+  require_unpublished(root);
+  auto verification = verify_dossier(root, std::nullopt);
+  require_integrity(root, verification);
+  const auto ledger = root / kCloudFolder / kLedgerFile;
+  if (fs::exists(ledger) && !read_ledger(ledger).is_gone())
+    throw Error("its rental is not shown to be gone", "tpu-run cloud down " + dossier.quoted());
+  return verification;
+}
+
+/// Only what rests on whole files may be lost by publishing.
+Strings weakened_claims(const Verification& original, const Verification& copy) {
+  Strings weakened;
+  for (const auto& [name, claim] : copy.claims) {
+    if (claim.status == original.claim(name).status) continue;
+    if (claim.status != Claim::Status::pending || (name != "source" && name != "checkpoint"))
+      throw Error(fmt::format("in the copy, {} would be {}: {}", name, to_string(claim.status),
+                              claim.evidence),
+                  "hide or drop less: the records need their own words and files");
+    weakened.push_back(name);
+  }
+  return weakened;
+}
+
+void seal_copy(const fs::path& folder, const Publication& publication) {
+  write_file(folder / kPublicationFile, pretty_json(publication));
+  auto files = list_sealed(folder).files;
+  write_file(folder / kManifestFile, format_manifest(hash_files(folder, files)));
+  files.emplace_back(kManifestFile);
+  sync_files(folder, files);
+}
+
+/// The highest folder that does not exist yet on the way to `path`.
+fs::path first_missing(fs::path path) {
+  while (!fs::exists(path.parent_path())) path = path.parent_path();
+  return path;
+}
+
+}  // namespace
+
+void require_outside_dossiers(const fs::path& path) {
+  for (auto folder = fs::weakly_canonical(fs::absolute(path)); folder.has_relative_path();) {
+    folder = folder.parent_path();
+    if (!is_dossier(folder) || !fs::exists(folder / kEventsFile)) continue;
+    throw Error(fmt::format("{} is inside the dossier {}, which would no longer verify",
+                            path.string(), folder.string()),
+                "name a place outside it");
+  }
+}
+
+Published publish(const Dossier& dossier, const PublishRequest& request) {
+  const auto to = fs::weakly_canonical(fs::absolute(request.to) / "x").parent_path();
+  require_outside_dossiers(to);
+  if (fs::exists(to) && !(fs::is_directory(to) && fs::is_empty(to)))
+    throw Error(fmt::format("{} exists already", request.to.string()),
+                "remove it, or name another folder with -o");
+  const auto original = require_publishable(dossier);
+  const auto manifest = parse_manifest(read_file(dossier.root() / kManifestFile));
+  require_matches(request.keep, manifest);
+  require_matches(request.drop, manifest);
+  Copier copier(dossier.root(), manifest, request);
+  Published published{{.schema_version = kSchemaVersion, .original_id = original.id}};
+  for (const auto& [name, claim] : original.claims) {
+    if (claim.status == Claim::Status::failed)
+      published.publication.failed_claims[name] = claim.evidence;
+  }
+  const auto draft = first_missing(to).parent_path() / fmt::format(".{}.draft", random_hex(6));
+  try {
+    copier.copy_into(draft, published.publication);
+    seal_copy(draft, published.publication);
+    published.verification = verify_dossier(draft, std::nullopt);
+    published.weakened = weakened_claims(original, published.verification);
+    move_path(draft, to);
+  } catch (const std::exception&) {
+    fs::remove_all(draft);
+    throw;
+  }
+  return published;
+}
+
+}  // namespace tpu_run::report

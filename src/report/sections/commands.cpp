@@ -1,0 +1,51 @@
+#include "tpu_run/report/sections.hpp"
+
+namespace tpu_run::report {
+namespace {
+
+/// A path that starts with a dash must not read as a flag.
+std::string quoted_root(const Story& story) {
+  const auto path = story.root.string();
+  return shell_quote(path.starts_with('-') ? "./" + path : path);
+}
+
+Html verifying(const Story& story) {
+  Strings proven;
+  for (const auto& name : claim_names()) {
+    if (name != "integrity" && story.is_proven(name)) proven.push_back(name);
+  }
+  return html("tpu-run verify {0}{1}\n(cd {0} &amp;&amp; sha256sum -c --quiet SHA256SUMS)\n",
+              quoted_root(story), proven.empty() ? "" : " --require " + join(proven, ","));
+}
+
+Html replaying(const Story& story) {
+  const auto root = quoted_root(story);
+  const bool has_source = fs::is_directory(story.root / kSourceFolder);
+  auto lines = has_source ? html("cp -r {}/source replay\n", root) : html("mkdir replay\n");
+  lines += html("cp {}/config.json replay/tpu-run.json\n", root);
+  lines += story.rentals.empty() ? html("(cd replay &amp;&amp; tpu-run launch --run-dir run)\n")
+                                 : html(
+                                       "(cd replay &amp;&amp; tpu-run cloud run --run-dir run"
+                                       " --set cloud.project=YOUR_PROJECT --set cloud.bucket=none"
+                                       " --set cloud.spot=false)\n");
+  if (story.is_proven("checkpoint")) lines += html("tpu-run compare replay/run {}\n", root);
+  return lines;
+}
+
+Html commands(const Story& story) {
+  const auto& id = story.verification.id;
+  const bool has_inputs = !story.run().inputs.empty();
+  return html(
+      R"(<p>Verify it{}:</p><pre class="verify">{}</pre>)"
+      R"(<p>Replay it{}, once you have read its config and code:</p><pre class="replay">{}</pre>)",
+      id.empty() ? Html{} : html(", and see that its id is <code>{}</code>", id), verifying(story),
+      has_inputs ? " with its inputs copied in" : "", replaying(story));
+}
+
+}  // namespace
+
+Html commands_section(const Stories& stories) {
+  return section("commands", "Verify and replay", for_each_run(stories, commands));
+}
+
+}  // namespace tpu_run::report
