@@ -36,9 +36,11 @@ std::optional<Claim> withheld(const Facts& facts, const char* claim, const Strin
   for (const auto& prefix : prefixes)
     std::ranges::copy(copy.withheld(prefix), back_inserter(paths));
   if (paths.empty()) return std::nullopt;
-  return pending(fmt::format("{} cannot be checked: this published copy masks or leaves out {}",
-                             subject, list_briefly(paths, 2)),
-                 "");
+  return pending(
+      fmt::format(
+          "{} cannot be checked: this published copy masks or leaves out {}", subject,
+          paths.size() > 2 ? fmt::format("{} of its files", paths.size()) : list_briefly(paths)),
+      "");
 }
 
 Claim integrity(const Facts& facts) {
@@ -158,7 +160,8 @@ Claim checkpoint(const Facts& facts) {
 
 Claim recovery(const Facts& facts) {
   const auto field = [&](const char* name) { return json_text(member(facts.recovery, name)); };
-  const auto command = "tpu-run check --attach " + facts.quoted_root;
+  const auto command =
+      "tpu-run check --attach " + (facts.publication ? "THE_ORIGINAL" : facts.quoted_root);
   if (facts.recovery.empty()) return pending("this source has not been checked", command);
   if (!covers(facts.recovery, facts.run.identity, facts.config))
     return pending("the check was of an earlier source", command);

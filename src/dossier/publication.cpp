@@ -41,8 +41,8 @@ Strings Publication::describe() const {
   }
   Strings lines;
   for (const auto& [why, size] : by_reason)
-    lines.push_back(
-        fmt::format("left out: {}, {} file(s), {}", why, size.first, human_bytes(size.second)));
+    lines.push_back(fmt::format("left out: {}, {} file(s){}", why, size.first,
+                                size.second > 0 ? ", " + human_bytes(size.second) : ""));
   for (const auto& [kind, times] : masked)
     lines.push_back(fmt::format("masked: {}, {} time(s)", kind, times));
   if (!edited.empty()) lines.push_back("edited: " + list_briefly(edited));

@@ -1,9 +1,8 @@
 #include "tpu_run/remote/setup_plan.hpp"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
+#include "tpu_run/os/glob.hpp"
 #include "tpu_run/os/sha256.hpp"
 
 namespace tpu_run {
@@ -30,10 +29,9 @@ Manifest files_that_count(const Plan& plan) {
   if (globs.is_null()) return files;
   files.clear();
   for (const auto& glob : globs.get<Strings>()) {
-    const auto pattern = fs::path(replace_all(glob, "**/", "*")).lexically_normal();
     bool matched = false;
     for (const auto& file : plan.source) {
-      if (::fnmatch(pattern.c_str(), file.first.c_str(), FNM_LEADING_DIR) != 0) continue;
+      if (!matches_glob(glob, file.first)) continue;
       files.insert(file);
       matched = true;
     }

@@ -10,7 +10,8 @@ namespace {
 
 constexpr double kMostIntervals = 6;
 constexpr double kMargin = 0.05;
-constexpr double kLeastLogarithmicRatio = 100;
+constexpr double kLeastLogarithmicRatio = 25;
+constexpr double kMostSubdividedDecades = 2.7;
 // Differences of values beyond this would overflow.
 constexpr double kLargest = 1e300;
 
@@ -65,6 +66,15 @@ double Axis::share(double value) const {
 std::vector<Axis::Tick> Axis::ticks() const {
   const double spacing = round_up(std::max((high_ - low_) / kMostIntervals, least_spacing_));
   std::vector<Tick> ticks;
+  if (logarithmic_ && high_ - low_ < kMostSubdividedDecades) {
+    for (auto decade = std::lround(std::floor(low_)); decade <= std::lround(high_); ++decade) {
+      for (const double factor : {1, 2, 5}) {
+        const double value = factor * std::pow(10, decade);
+        if (share(value) > 0 && share(value) < 1) ticks.push_back({share(value), label_of(value)});
+      }
+    }
+    return ticks;
+  }
   const auto last = std::llround(std::floor(high_ / spacing));
   for (auto index = std::llround(std::ceil(low_ / spacing)); index <= last; ++index) {
     const double place = static_cast<double>(index) * spacing;

@@ -62,7 +62,8 @@ class Plotter {
       }
     }
     if (lowest > highest) return Axis::from_zero(1);
-    return chart.from_zero ? Axis::from_zero(highest) : Axis::of_values(lowest, highest);
+    const auto axis = Axis::of_values(lowest, highest);
+    return chart.from_zero && !axis.is_logarithmic() ? Axis::from_zero(highest) : axis;
   }
 
   void add_mark(const Chart::Mark& mark) {

@@ -10,7 +10,9 @@ from manual import blocks, follow, page
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("name", ["README", "check", "claims", "ci", "init", "troubleshooting"])
+@pytest.mark.parametrize(
+    "name", ["README", "check", "claims", "ci", "init", "report", "troubleshooting"]
+)
 def test_its_shell_examples_run(cli, name):
     """tests/cloud follows the tutorial, and test_packages.py the page on installing."""
     follow(cli, page("README.md" if name == "README" else f"docs/{name}.md"))
@@ -38,7 +40,7 @@ def test_it_never_installs_from_an_index_by_name():
 def test_its_links_lead_somewhere():
     for source in PAGES:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", source.read_text()):
-            text = (source.parent / path if path else source).read_text()
+            text = (source.parent / path if path else source).read_text(errors="replace")
             headings = [
                 re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
                 for h in re.findall(r"^#+ (.*)", text, re.MULTILINE)

@@ -55,7 +55,7 @@ class Browser:
     def seen(self, method):
         return [event["params"] for event in self.events if event["method"] == method]
 
-    def open(self, path, width=1200, scheme="light", media="screen"):
+    def open(self, path, width=1200, scheme="light", media=""):
         """Fails if the page asks for any other file, or the browser complains of it."""
         size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width < 600}
         self.call("Emulation.setDeviceMetricsOverride", **size)

@@ -34,7 +34,7 @@ def test_a_class_from_a_rented_pilot(cli, pilot):
     assert result["prices_dated"] in cli("estimate", "run").out
 
 
-def test_it_foretells_a_real_run(cli):
+def test_a_real_pilot_that_reports_only_steps(cli):
     job = cli.job('sleep 0.3; for n in $(seq "$TPU_RUN_STEPS"); do sleep 0.1; progress $n; done')
     cli.launch("--steps", 6, *job)
     result = estimate(cli, "--steps", 1000, "--setup", 0, "--idle", 0)

@@ -105,7 +105,7 @@ def test_runs_are_overlaid(cli, show):
         ".charts:not(.small) figure:first-child .mean", "getComputedStyle(e).stroke"
     )
     assert len(set(colours)) == 2
-    assert page.each("#config .differs th") == ["steps"]
+    assert page.each("#config > table .differs th") == ["steps"]
 
 
 def test_a_spike_among_many_steps_stands_out(cli, show):

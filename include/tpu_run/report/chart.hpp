@@ -27,6 +27,7 @@ struct Chart {
 
   std::string title;
   double last_step = 0;
+  /// Unless the values call for a logarithmic scale.
   bool from_zero = false;
   std::vector<Line> lines;
   std::vector<Mark> marks;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "tpu_run/cloud/catalogue.hpp"
 #include "tpu_run/dossier/slice.hpp"

@@ -1,6 +1,5 @@
 #include "tpu_run/report/publish/publish.hpp"
 
-#include <fnmatch.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "tpu_run/dossier/manifest.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
+#include "tpu_run/os/glob.hpp"
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/os/sha256.hpp"
 #include "tpu_run/report/publish/copy.hpp"
@@ -35,17 +35,14 @@ Form form_of(const std::string& path) {
 }
 
 bool matches(const Strings& globs, const std::string& path) {
-  return std::ranges::any_of(globs, [&](const std::string& glob) {
-    auto pattern = fs::path(replace_all(glob, "**/", "*")).lexically_normal().string();
-    if (pattern.ends_with('/')) pattern.pop_back();
-    return ::fnmatch(pattern.c_str(), path.c_str(), FNM_LEADING_DIR) == 0;
-  });
+  return std::ranges::any_of(globs,
+                             [&](const std::string& glob) { return matches_glob(glob, path); });
 }
 
 void require_matches(const Strings& globs, const Manifest& manifest) {
   for (const auto& glob : globs) {
     if (std::ranges::any_of(manifest,
-                            [&](const auto& file) { return matches({glob}, file.first); }))
+                            [&](const auto& file) { return matches_glob(glob, file.first); }))
       continue;
     throw Error(fmt::format("\"{}\" matches no file of the dossier", glob),
                 "globs start at the dossier's folder, as 'outputs/*.png' does");
@@ -64,7 +61,8 @@ class Copier {
       auto why = why_left_out(path);
       if (why.empty() && masked_path != path) why = "named after something private";
       if (!why.empty()) {
-        publication.left_out.push_back({masked_path, why, digest, fs::file_size(from)});
+        publication.left_out.push_back(
+            {masked_path, why, digest, stamp_of(from).value_or(FileStamp{}).size});
         continue;
       }
       const auto to = folder / path;
@@ -111,6 +109,7 @@ class Copier {
   [[nodiscard]] std::string why_left_out(const std::string& path) const {
     const auto top = top_of(path);
     if (top == kManifestFile || top == kSignatureFile) return "seals of the unmasked files";
+    if (!fs::exists(root_ / path)) return "stored elsewhere";
     if (matches(request_.drop, path)) return "on request";
     if (matches(request_.keep, path) || is_log(path)) return "";
     if (contains(Strings{kCheckpointsFolder, kCommitsFolder, kSetAsideFolder}, top) ||
@@ -139,15 +138,27 @@ Verification require_publishable(const Dossier& dossier) {
   return verification;
 }
 
+[[noreturn]] void refuse_copy(const std::string& why) {
+  throw Error("the copy would not verify as the original does: " + why,
+              "hide or drop less: the records need their own words and files");
+}
+
+Verification verify_copy(const fs::path& folder) {
+  try {
+    return verify_dossier(folder, std::nullopt);
+  } catch (const Error&) {
+    refuse_copy(fmt::format("its {} could not be read", kRunFile));
+  }
+}
+
 /// Only what rests on whole files may be lost by publishing.
 Strings weakened_claims(const Verification& original, const Verification& copy) {
   Strings weakened;
   for (const auto& [name, claim] : copy.claims) {
     if (claim.status == original.claim(name).status) continue;
     if (claim.status != Claim::Status::pending || (name != "source" && name != "checkpoint"))
-      throw Error(fmt::format("in the copy, {} would be {}: {}", name, to_string(claim.status),
-                              claim.evidence),
-                  "hide or drop less: the records need their own words and files");
+      refuse_copy(
+          fmt::format("{} would be {}, as {}", name, to_string(claim.status), claim.evidence));
     weakened.push_back(name);
   }
   return weakened;
@@ -199,7 +210,7 @@ Published publish(const Dossier& dossier, const PublishRequest& request) {
   try {
     copier.copy_into(draft, published.publication);
     seal_copy(draft, published.publication);
-    published.verification = verify_dossier(draft, std::nullopt);
+    published.verification = verify_copy(draft);
     published.weakened = weakened_claims(original, published.verification);
     move_path(draft, to);
   } catch (const std::exception&) {

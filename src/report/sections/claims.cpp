@@ -73,8 +73,8 @@ Html rate_figure(const Story& story) {
   if (!step_s || *step_s <= 0 || job.pace.rates().empty()) return {};
   const double steps = job.pace.last_step() - static_cast<double>(job.run.resume_step);
   const double examples = job.tally.examples.value_or(0) / std::max(steps, 1.0);
-  return figure("Steps a second", rounded(1 / *step_s),
-                examples > 0 ? rounded(examples / *step_s) + " examples a second" : "");
+  return figure("Steps/s", rounded(1 / *step_s),
+                examples > 0 ? rounded(examples / *step_s) + " examples/s" : "");
 }
 
 Html figures(const Story& story) {
@@ -88,14 +88,14 @@ Html figures(const Story& story) {
   all +=
       figure("Time", duration(spending.seconds.total()), counted(story.run().attempt, "attempt"));
   if (!story.rentals.empty())
-    all += figure("Estimated cost", spending.dollars ? money(spending.dollars->total()) : "unknown",
+    all += figure("Cost, about", spending.dollars ? money(spending.dollars->total()) : "unknown",
                   story.rentals.back().accelerator);
   return html(R"(<dl class="figures">{}</dl>)", all);
 }
 
 Html opening(const Story& story) {
-  return html("{}{}{}{}{}\n", headline(story), warnings(story), claims(story), caveats(story),
-              figures(story));
+  return html("<div>{}{}</div><div>{}{}</div>{}\n", headline(story), warnings(story), claims(story),
+              caveats(story), figures(story));
 }
 
 }  // namespace

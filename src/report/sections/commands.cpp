@@ -20,15 +20,16 @@ Html verifying(const Story& story) {
 
 Html replaying(const Story& story) {
   const auto root = quoted_root(story);
-  const bool has_source = fs::is_directory(story.root / kSourceFolder);
-  auto lines = has_source ? html("cp -r {}/source replay\n", root) : html("mkdir replay\n");
-  lines += html("cp {}/config.json replay/tpu-run.json\n", root);
-  lines += story.rentals.empty() ? html("(cd replay &amp;&amp; tpu-run launch --run-dir run)\n")
-                                 : html(
-                                       "(cd replay &amp;&amp; tpu-run cloud run --run-dir run"
-                                       " --set cloud.project=YOUR_PROJECT --set cloud.bucket=none"
-                                       " --set cloud.spot=false)\n");
-  if (story.is_proven("checkpoint")) lines += html("tpu-run compare replay/run {}\n", root);
+  const auto folder = "replay-" + story.verification.id.substr(0, 6);
+  auto lines = fs::is_directory(story.root / kSourceFolder)
+                   ? html("cp -r {}/source {}\n", root, folder)
+                   : html("mkdir {}\n", folder);
+  lines += html("cp {}/config.json {}/tpu-run.json\n", root, folder);
+  lines += html("(cd {} &amp;&amp; tpu-run {} --run-dir run)\n", folder,
+                story.rentals.empty() ? "launch"
+                                      : "cloud run --set cloud.project=YOUR_PROJECT "
+                                        "--set cloud.bucket=none --set cloud.spot=false");
+  if (story.is_proven("checkpoint")) lines += html("tpu-run compare {}/run {}\n", folder, root);
   return lines;
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "tpu_run/config/keys.hpp"
 #include "tpu_run/dossier/slice.hpp"
 #include "tpu_run/report/sections.hpp"
 #include "tpu_run/report/wording.hpp"
@@ -28,7 +29,25 @@ Fields fields_of(const Json& object) {
 
 Fields config_of(const Story& story) {
   auto fields = fields_of(story.config);
-  fields.erase("schema_version");
+  for (auto& [name, text] : fields) {
+    const auto* key = find_key(name);
+    const auto seconds = parse_number(text);
+    if (key != nullptr && key->type == Key::Type::duration && seconds) text = duration(*seconds);
+  }
+  return fields;
+}
+
+/// Without the rehearsal's settings, and those that every run leaves at their defaults.
+Fields chosen_config_of(const Story& story, const Stories& all) {
+  auto fields = config_of(story);
+  std::erase_if(fields, [&](const auto& field) {
+    const auto* key = find_key(field.first);
+    const auto is_default = [&](const Story& one) {
+      return member(one.config, field.first) == key->fallback;
+    };
+    return field.first.starts_with("check.") || field.first == "schema_version" ||
+           (key != nullptr && !key->fallback.is_null() && std::ranges::all_of(all, is_default));
+  });
   return fields;
 }
 
@@ -67,7 +86,7 @@ Html row(const std::string& key, const Stories& stories, const std::vector<Field
 }
 
 /// A value that all the runs share stands once.
-Html table(const Stories& stories, Fields (*read)(const Story&)) {
+Html table(const Stories& stories, const std::function<Fields(const Story&)>& read) {
   std::vector<Fields> runs;
   std::set<std::string> keys;
   for (const auto& story : stories) {
@@ -89,8 +108,11 @@ Html folded(std::string_view title, const Html& body) {
 }  // namespace
 
 Html settings_section(const Stories& stories) {
+  const auto chosen = [&](const Story& story) { return chosen_config_of(story, stories); };
   return html(R"(<div class="pair">{}{}</div>)",
-              section("config", "Config", table(stories, config_of)),
+              section("config", "Config",
+                      html("{}{}", table(stories, chosen),
+                           folded("All settings", table(stories, config_of)))),
               section("environment", "Environment",
                       html("{}{}{}", table(stories, environment_of),
                            folded("All packages", table(stories, packages_of)),
