@@ -288,9 +288,10 @@ void require_integrity(const fs::path& root, const Verification& verification) {
   throw LateError(Error(cause, "restore it from a copy"));
 }
 
-Verification verify_dossier(const fs::path& root, const std::optional<fs::path>& public_key) {
+Verification verify_dossier(const fs::path& root, const std::optional<fs::path>& public_key,
+                            const EventSink& sink) {
   const auto signed_by = public_key ? std::optional(signature(root, *public_key)) : std::nullopt;
-  const auto facts = gather_facts(root);
+  const auto facts = gather_facts(root, sink);
   const auto whole = integrity(facts);
   Verification verification{.id = facts.audit.id, .publication = facts.publication};
   for (const auto& [name, judge] : kClaims) {

@@ -94,9 +94,9 @@ fs::path folder_of_last_job(const fs::path& root, const RunRecord& run) {
   return folder;
 }
 
-EventLogContents read_events(const fs::path& folder) {
+EventLogContents read_events(const fs::path& folder, const EventSink& sink = {}) {
   try {
-    return read_event_log(folder / kEventsFile);
+    return read_event_log(folder / kEventsFile, sink);
   } catch (const Error& error) {
     return {.damage = error.what()};
   }
@@ -119,7 +119,7 @@ void check_hosts(Facts& facts, const fs::path& root) {
 
 }  // namespace
 
-Facts gather_facts(const fs::path& root) {
+Facts gather_facts(const fs::path& root, const EventSink& sink) {
   Facts facts{.quoted_root = shell_quote(root.string())};
   try {
     const Dossier dossier(root);
@@ -137,7 +137,7 @@ Facts gather_facts(const fs::path& root) {
   auto auditing = std::async(std::launch::async, [&] {
     return audit_dossier(Dossier(root), facts.run, AuditDepth::every_file);
   });
-  const auto events = read_events(root);
+  const auto events = read_events(root, sink);
   const auto last_job = folder_of_last_job(root, facts.run);
   facts.tally = last_job == root ? events.tally : read_events(last_job).tally;
   facts.audit = auditing.get();

@@ -39,12 +39,14 @@ Strings Publication::describe() const {
     ++files;
     bytes += omission.bytes;
   }
-  Strings lines;
+  Strings omitted;
   for (const auto& [why, size] : by_reason)
-    lines.push_back(fmt::format("left out: {}, {} file(s){}", why, size.first,
-                                size.second > 0 ? ", " + human_bytes(size.second) : ""));
-  for (const auto& [kind, times] : masked)
-    lines.push_back(fmt::format("masked: {}, {} time(s)", kind, times));
+    omitted.push_back(fmt::format("{} ({} file{}{})", why, size.first, size.first == 1 ? "" : "s",
+                                  size.second > 0 ? ", " + human_bytes(size.second) : ""));
+  Strings hidden;
+  for (const auto& [kind, times] : masked) hidden.push_back(fmt::format("{} ({})", kind, times));
+  Strings lines{"left out: " + (omitted.empty() ? "nothing" : join(omitted, "; "))};
+  if (!hidden.empty()) lines.push_back("masked: " + join(hidden, "; "));
   if (!edited.empty()) lines.push_back("edited: " + list_briefly(edited));
   return lines;
 }

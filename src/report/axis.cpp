@@ -46,7 +46,8 @@ Axis Axis::of_values(double lowest, double highest) {
   axis.high_ = axis.logarithmic_ ? std::log10(highest) : std::clamp(highest, -kLargest, kLargest);
   axis.least_spacing_ = axis.logarithmic_ ? 1 : 0;
   const double margin =
-      std::max({(axis.high_ - axis.low_) * kMargin, std::abs(axis.high_) * 1e-3, 1 / kLargest});
+      std::max({(axis.high_ - axis.low_) * kMargin,
+                std::abs(axis.high_) * (lowest == highest ? 0.5 : 1e-3), 1 / kLargest});
   const bool is_all_zero = lowest == 0 && highest == 0;
   axis.low_ -= is_all_zero ? 1 : margin;
   axis.high_ += is_all_zero ? 1 : margin;

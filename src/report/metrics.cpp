@@ -16,6 +16,7 @@ void for_each_member(std::string_view object, Visit visit) {
   std::size_t colon = 0;
   for (std::size_t at = 0; at < object.size(); ++at) {
     const char c = object[at];
+    if (c >= '-' && c <= '9') continue;
     if (c == '"') at = end_of_json_string(object, at) - 1;
     if (depth == 1 && c == ':') colon = at;
     if (depth == 1 && (c == ',' || c == '}') && colon > start)

@@ -1,7 +1,6 @@
 #include "tpu_run/report/story.hpp"
 
 #include <algorithm>
-#include <future>
 #include <set>
 
 #include "tpu_run/dossier/dossier.hpp"
@@ -22,48 +21,65 @@ class StoryReader {
   }
 
   Story read() {
-    auto verifying =
-        std::async(std::launch::async, [&] { return verify_dossier(story_.root, std::nullopt); });
     RunRecord last{.status = Status::failed, .reason = "its record cannot be read"};
     with_file(story_.root / kRunFile, [&](const fs::path&) { last = dossier_.observed_run(); });
     for (const auto& name : list_names(story_.root / kHistoryFolder)) {
       const auto folder = story_.root / kHistoryFolder / name;
       if (!name.starts_with("attempt-") || name == attempt_name(last.attempt)) continue;
       with_file(folder / kRunFile, [&](const fs::path&) {
-        add_attempt(Dossier(folder).stored_run(), [&](const char* file) { return folder / file; });
+        add_attempt({.run = Dossier(folder).stored_run()},
+                    [&](const char* file) { return folder / file; });
       });
     }
     std::ranges::stable_sort(story_.attempts, {},
                              [](const Attempt& attempt) { return attempt.run.attempt; });
-    add_attempt(last, [&](const char* file) { return dossier_.attempt_file(last, file); });
+    add_attempt(verify(last), [&](const char* file) { return dossier_.attempt_file(last, file); });
     mark_redone_steps();
     with_file(story_.root / kConfigFile,
               [&](const fs::path& path) { story_.config = read_json_object(path); });
     with_file(story_.root / kCloudFolder / kLedgerFile,
               [&](const fs::path& path) { story_.rentals.push_back(read_ledger(path)); });
-    story_.verification = verifying.get();
     return std::move(story_);
   }
 
  private:
   /// A stranger's link must not put the reader's own files on a page that may be sent on.
+  [[nodiscard]] bool is_own(const fs::path& path) const {
+    std::error_code unreadable;
+    return fs::is_regular_file(path, unreadable) && is_below(fs::canonical(path), real_root_);
+  }
+
   void with_file(const fs::path& path, const std::function<void(const fs::path&)>& read) {
     try {
       if (!fs::exists(path)) return;
-      if (!fs::is_regular_file(path) || !is_below(fs::canonical(path), real_root_))
-        throw Error(path.string() + " is no file of the dossier's own", "");
+      if (!is_own(path)) throw Error(path.string() + " is no file of the dossier's own", "");
       read(path);
     } catch (const std::exception& exception) {
       story_.problems.emplace_back(as_error(exception).what());
     }
   }
 
-  void add_attempt(const RunRecord& run, const std::function<fs::path(const char*)>& locate) {
-    auto& attempt = story_.attempts.emplace_back(Attempt{.run = run});
+  /// Returns the last attempt, with those of its events that verifying has read.
+  Attempt verify(const RunRecord& last) {
+    Attempt attempt{.run = last};
+    EventSink sink;
+    if (is_own(story_.root / kEventsFile)) sink = std::bind_front(&Attempt::add, &attempt);
+    story_.verification = verify_dossier(story_.root, std::nullopt, sink);
+    return attempt;
+  }
+
+  void add_attempt(Attempt begun, const std::function<fs::path(const char*)>& locate) {
+    auto& attempt = story_.attempts.emplace_back(std::move(begun));
     with_file(locate(kEnvironmentFile),
               [&](const fs::path& path) { attempt.environment = read_json_object(path); });
-    with_file(locate(kEventsFile), [&](const fs::path& path) { read_events(path, attempt); });
-    if (run.status == Status::completed) return;
+    if (attempt.tally.events == 0)
+      with_file(locate(kEventsFile), [&](const fs::path& path) {
+        note(attempt, read_event_log(path, std::bind_front(&Attempt::add, &attempt)).damage);
+      });
+    attempt.metrics.finish();
+    if (attempt.metrics.has_too_many_names())
+      note(attempt, fmt::format("only its first {} metrics were read", Metrics::kMostNames));
+    if (attempt.run.status == Status::completed) return;
     for (const auto* log : {kStderrFile, kStdoutFile, kSetupFile}) {
       if (!trim(attempt.log_tail).empty()) break;
       attempt.log_name = log;
@@ -72,21 +88,9 @@ class StoryReader {
     }
   }
 
-  void read_events(const fs::path& path, Attempt& attempt) {
-    const auto contents = read_event_log(path, [&](const Event& event) {
-      attempt.pace.add(event);
-      if (event.kind == Event::Kind::progress) attempt.metrics.add(event);
-      if (event.kind == Event::Kind::checkpoint)
-        attempt.saves.push_back(static_cast<double>(event.step.value_or(0)));
-    });
-    attempt.tally = contents.tally;
-    attempt.metrics.finish();
-    const auto note = [&](const std::string& problem) {
+  void note(const Attempt& attempt, const std::string& problem) {
+    if (!problem.empty())
       story_.problems.push_back(fmt::format("attempt {}: {}", attempt.run.attempt, problem));
-    };
-    if (!contents.damage.empty()) note(contents.damage);
-    if (attempt.metrics.has_too_many_names())
-      note(fmt::format("only its first {} metrics were read", Metrics::kMostNames));
   }
 
   void mark_redone_steps() {
@@ -106,6 +110,14 @@ class StoryReader {
 };
 
 }  // namespace
+
+void Attempt::add(const Event& event) {
+  tally.add(event);
+  pace.add(event);
+  if (event.kind == Event::Kind::progress) metrics.add(event);
+  if (event.kind == Event::Kind::checkpoint)
+    saves.push_back(static_cast<double>(event.step.value_or(0)));
+}
 
 double Attempt::wall_s() const {
   const double until_last_event =

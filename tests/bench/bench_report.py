@@ -25,10 +25,10 @@ def report(cli):
     yield Row("report of a million steps", ours, "jq -c . over its events", jq, 0.5)
     page = (cli.folder / "report.html").read_text()
     yield Row("its page", len(page.encode()) / 1e6, "the limit", 2, 1, "MB")
-    # The chart is 1,000 units wide and high, with 0 at the top.
+    # The chart is 1,000 units wide and high, with 0 at the top, and a column is 2 wide.
     bars = re.findall(r"M([\d.]+) \d+V(\d+)", re.search(r'class="range" d="(.*?)"', page)[1])
     tall = [float(x) for x, top in bars if int(top) < 100]
-    drawn = sum(any(abs(x - 1000 * step / STEPS) <= 2 for x in tall) for step in SPIKES)
+    drawn = sum(any(abs(x - 1000 * step / STEPS) < 2.1 for x in tall) for step in SPIKES)
     yield Row(
         "its one-step spikes that are not drawn", len(SPIKES) - drawn, "all", len(SPIKES), 0, ""
     )

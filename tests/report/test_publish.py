@@ -36,7 +36,7 @@ def test_the_copy_verifies_and_says_what_it_lacks(cli, public):
     digest = hashlib.sha256(WEIGHTS.encode()).hexdigest()
     assert left_out["checkpoints/step-1"] == ("weights", digest)
     assert left_out["outputs/final.txt"] == ("outputs", digest)
-    assert "left out: weights" in cli("verify", public).out
+    assert "weights (" in cli("verify", public).out
 
     (public / "published.json").write_text("{}")
     assert cli.claims(public, code=1)["integrity"] == "failed"
@@ -50,7 +50,7 @@ def test_inline_weights_go_from_every_attempt_and_host(cli, public, show, placem
     assert "velocity" in everything(cli.run_dir) and "velocity" not in everything(public)
     assert cli.claims(public) == cli.claims() | {"checkpoint": "pending"}
     assert cli("report", public, "--csv").out == cli("report", "run", "--csv").out
-    assert "left out: weights" in show(public).text(".notice")
+    assert "weights (" in show(public).text(".notice")
 
 
 PRIVATE = {

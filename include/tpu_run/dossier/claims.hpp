@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tpu_run/dossier/event_log.hpp"
 #include "tpu_run/dossier/publication.hpp"
 #include "tpu_run/os/file.hpp"
 #include "tpu_run/os/text.hpp"
@@ -33,8 +34,10 @@ struct Verification {
   [[nodiscard]] const Claim& claim(std::string_view name) const;
 };
 
-/// Reads every file, and changes none. With a key, adds the claim `signature`.
-Verification verify_dossier(const fs::path& root, const std::optional<fs::path>& public_key);
+/// Reads every file, and changes none. With a key, adds the claim `signature`. If the dossier is
+/// sealed, `sink` gets the last attempt's events, which spares a second reading.
+Verification verify_dossier(const fs::path& root, const std::optional<fs::path>& public_key,
+                            const EventSink& sink = {});
 /// Throws LateError for a damaged dossier, and Error for one that is not sealed.
 void require_integrity(const fs::path& root, const Verification& verification);
 

@@ -38,6 +38,6 @@ struct Facts {
 };
 
 /// Throws Error only for a folder that is no dossier, or is a sound one of a later format.
-Facts gather_facts(const fs::path& root);
+Facts gather_facts(const fs::path& root, const EventSink& sink);
 
 }  // namespace tpu_run

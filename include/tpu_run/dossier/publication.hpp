@@ -34,7 +34,7 @@ struct Publication {
 
   /// The paths that start with `prefix`, and were left out or edited.
   [[nodiscard]] Strings withheld(const std::string& prefix) const;
-  /// "left out: 3 file(s) of weights (2 GB)" and the like, one for each kind of change.
+  /// "left out: weights (3 files, 2 GB)" and the like, one for each kind of change.
   [[nodiscard]] Strings describe() const;
 };
 

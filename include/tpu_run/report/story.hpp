@@ -29,6 +29,7 @@ struct Attempt {
   std::string log_tail;
   std::string log_name;
 
+  void add(const Event& event);
   /// Up to its last event, if it has no recorded end.
   [[nodiscard]] double wall_s() const;
   /// The start of one of its series, which no later attempt replaced.

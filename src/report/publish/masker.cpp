@@ -22,7 +22,7 @@ constexpr std::array<std::pair<std::string_view, const char*>, 10> kPatterns{{
     {"project", R"((?:projects/|--project[= ]|[?&]project=)([a-z0-9][\w.:-]*\w))"},
     {"project", R"((?:organizations|folders|billingAccounts)/([0-9A-F][0-9A-F-]{5,}))"},
     {"project", R"(wandb\.ai/([\w.-]+/[\w.-]+))"},
-    {"user", R"(/(?:home|Users)/([\w.@-]+))"},
+    {"user", R"(/(?:home|Users)/(\w[\w.@-]*))"},
     {"host", R"(host \d+ \(([^()\s]+)\))"},
     {"host", R"((t1v-n-[0-9a-f]+-w-\d+|[\w-]+(?:\.[\w-]+)*\.(?:c\.[\w-]+|ec2|compute)\.internal))"},
     {kAddress, R"((\d+(?:\.\d+){3,}))"},

@@ -57,6 +57,7 @@ class Copier {
   void copy_into(const fs::path& folder, Publication& publication) {
     for (const auto& [path, digest] : manifest_) {
       const auto from = root_ / path;
+      if (top_of(path) == kLockFile) continue;
       const auto masked_path = masker_.mask(path);
       auto why = why_left_out(path);
       if (why.empty() && masked_path != path) why = "named after something private";
