@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "tpu_run/dossier/names.hpp"
+#include "tpu_run/dossier/publication.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/log.hpp"
@@ -100,6 +101,7 @@ Ledger new_ledger(const Order& order, const fs::path& run_dir) {
 }
 
 Ledger find_ledger(const std::string& dossier_or_id) {
+  require_unpublished(dossier_or_id);
   const auto copy = fs::path(dossier_or_id) / kCloudFolder / kLedgerFile;
   const auto run_dir = fs::absolute(dossier_or_id).lexically_normal();
   const auto copied_id = member(Json::parse(read_file_if_readable(copy), nullptr, false), "id");

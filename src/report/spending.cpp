@@ -102,10 +102,9 @@ Spending spending_of(const Story& story, double now) {
     spending.seconds.add(seconds_of(attempt));
     unplaced.push_back(&attempt);
   }
-  if (!story.rentals.empty()) spending.dollars.emplace();
-  for (const auto& ledger : story.rentals) {
-    for (const auto& lease : ledger.leases) add_lease(spending, lease, unplaced, now);
-  }
+  if (!story.rental) return spending;
+  spending.dollars.emplace();
+  for (const auto& lease : story.rental->leases) add_lease(spending, lease, unplaced, now);
   return spending;
 }
 

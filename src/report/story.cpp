@@ -37,8 +37,10 @@ class StoryReader {
     mark_redone_steps();
     with_file(story_.root / kConfigFile,
               [&](const fs::path& path) { story_.config = read_json_object(path); });
-    with_file(story_.root / kCloudFolder / kLedgerFile,
-              [&](const fs::path& path) { story_.rentals.push_back(read_ledger(path)); });
+    with_file(story_.root / kCloudFolder / kLedgerFile, [&](const fs::path& path) {
+      if (auto ledger = read_ledger(path); !ledger.leases.empty())
+        story_.rental = std::move(ledger);
+    });
     return std::move(story_);
   }
 

@@ -47,9 +47,10 @@ def attempt(root, number, opened, steps, status="completed", platform="tpu", ste
 
 
 def lease(requested, paid_from, gone, price=36.0):
-    node = {"kind": "node", "name": "n", "zone": "us-east5-a", "absent_at": gone, "proof": [1]}
+    place = {"name": "tpu-run-0a1b-1", "zone": "us-east5-a"}
+    node = {"kind": "node", **place, "absent_at": gone, "proof": [1]}
     times = {"requested_at": requested, "paid_from": paid_from, "ends_at": gone + 1000}
-    return {"zone": "us-east5-a", "price_per_hour": price, "resources": [node], **times}
+    return {**place, "price_per_hour": price, "resources": [node], **times}
 
 
 def ledger(root, *leases):

@@ -96,6 +96,12 @@ def test_an_unknown_price_is_not_zero(cli, show):
     assert "unknown" in page.text(".figures") and "$" not in page.text()
 
 
+def test_a_run_on_anothers_rental_has_no_cost(cli, show):
+    forged.attempt(cli.run_dir, 1, forged.T0, range(1, 9))
+    forged.ledger(cli.run_dir)
+    assert "$" not in show().text()
+
+
 def test_runs_are_overlaid(cli, show):
     cli.launch(run="a/run")
     cli.launch("--steps", 20, run="b/run")

@@ -103,6 +103,20 @@ def test_code_that_is_not_whole_proves_nothing(cli, public, name, data):
     assert "acme" not in everything(public) and cli.claims(public)["source"] == "pending"
 
 
+def test_a_ledger_and_its_config_lose_their_names(cli, public):
+    forged.rented_pilot(cli.run_dir)
+    ledger = read_json(cli.run_dir / "cloud/ledger.json") | {"run_dir": "/srv/acme/run"}
+    forged.write_json(cli.run_dir / "cloud/ledger.json", ledger)
+    cloud = {"bucket": "gs://acme-runs/x", "jump_host": "acme_me@gate.acme.test:22", "wait": 60}
+    forged.write_json(cli.run_dir / "config.json", {"worker": "native", "cloud": cloud})
+    (cli.run_dir / "stderr.log").write_text("some-project acme-runs gate.acme.test acme_me")
+    forged.reseal(cli.run_dir)
+    cli("publish", "run")
+    assert "acme" not in everything(public) and "some-project" not in everything(public)
+    assert read_json(public / "config.json")["cloud"] == {"wait": 60}
+    cli("verify", public, "--require", "tpu,cleanup")
+
+
 def test_a_failed_claim_stays_failed(cli, public):
     cli.launch()
     run = read_json(cli.run_dir / "run.json")
@@ -128,6 +142,7 @@ def test_the_copy_can_be_signed_and_not_added_to(cli, public):
     cli("sign", public, "--key", "key")
     cli("verify", public, "--key", "pub", "--require", "recovery,completed,source,backend")
     cli.refused("launch", "--resume", "--run-dir", public, "--steps", 16, saying="published copy")
+    cli.refused("cloud", "down", public, saying="published copy")
     cli.refused("publish", public, "-o", "again", saying="published copy")
     assert "published copy" in cli("check", "--attach", public, code=None).err
     cli("verify", public, "--key", "pub")

@@ -47,7 +47,8 @@ struct Story {
   Json config;
   /// Never empty.
   std::vector<Attempt> attempts;
-  std::vector<Ledger> rentals;
+  /// Nothing unless a machine was requested for this very run.
+  std::optional<Ledger> rental;
   /// What could not be read. The rest is told all the same.
   Strings problems;
 

@@ -95,13 +95,10 @@ void read_rental(Pilot& pilot, const Story& story) {
   if (spending.machines_used == 0) return;
   pilot.setup_s = spending.outside_attempts[Phase::setup] / spending.machines_used;
   pilot.idle_s = spending.outside_attempts[Phase::idle] / spending.machines_used;
-  for (const auto& ledger : story.rentals) {
-    for (const auto& lease : ledger.leases) {
-      if (!lease.paid_from) continue;
-      pilot.zone = lease.zone;
-      if (!pilot.on_tpu || pilot.accelerator.empty()) pilot.accelerator = ledger.accelerator;
-    }
+  for (const auto& lease : story.rental->leases) {
+    if (lease.paid_from) pilot.zone = lease.zone;
   }
+  if (pilot.accelerator.empty()) pilot.accelerator = story.rental->accelerator;
 }
 
 }  // namespace

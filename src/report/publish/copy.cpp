@@ -25,6 +25,12 @@ void trim_call(Json& call) {
   words.erase(std::find_if(words.begin(), words.end(), is_flag), words.end());
 }
 
+void trim_ledger(Json& ledger) {
+  for (const auto* local : {"run_dir", "guest_dir", "lodging"}) ledger.erase(local);
+  // A ledger reads only with a project that could be one.
+  ledger["project"] = "masked";
+}
+
 /// Half a name, where the tail was cut, would not be recognised.
 void drop_cut_line(Json& run) {
   const auto tail = json_text(member(run, "stderr"));
@@ -38,7 +44,7 @@ Json edited(Json record, const fs::path& name, Masker& masker) {
     if (name == kRecoveryFile && record.contains("config"))
       record["config"] = without_own_cloud(record["config"]);
     if (name == kRunFile) drop_cut_line(record);
-    if (name == kLedgerFile) record["run_dir"] = "";
+    if (name == kLedgerFile) trim_ledger(record);
     if (name == kCallsFile) trim_call(record);
     if (name == kEventsFile && record.contains("state")) {
       record["state"] = kMask;

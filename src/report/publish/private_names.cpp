@@ -13,8 +13,8 @@ namespace tpu_run::report {
 namespace {
 
 constexpr std::size_t kShortestName = 4;
-constexpr std::array kOwnCloudKeys{"project",   "service_account", "subnet",       "data_disk",
-                                   "catalogue", "create_args",     "image_project"};
+constexpr std::array kOwnCloudKeys{"project",   "service_account", "subnet",        "data_disk",
+                                   "catalogue", "create_args",     "image_project", "jump_host"};
 
 class Finder {
  public:
@@ -24,7 +24,7 @@ class Finder {
     for (const auto& record : name == kCallsFile ? split(text, '\n') : Strings{text}) {
       const auto value = Json::parse(record, nullptr, false);
       if (name == kCallsFile) read_reply(member(value, "reply"));
-      if (name == kLedgerFile) hide("project", member(value, "project"));
+      if (name == kLedgerFile) read_ledger(value);
       if (name == kConfigFile) read_config(value);
       if (name == kRecoveryFile) read_config(member(value, "config"));
       if (name == kEnvironmentFile) read_environment(value);
@@ -46,6 +46,29 @@ class Finder {
     if (!std::ranges::all_of(json_text(value), is_letter)) hide(kind, value);
   }
 
+  void hide_bucket(const Json& address) {
+    std::string name;
+    if (RE2::PartialMatch(json_text(address), "^gs://([^/]+)", &name))
+      hide_if_distinct("bucket", name);
+  }
+
+  /// `destination` is as ssh takes it.
+  void hide_host(const Json& destination) {
+    std::string user;
+    std::string host;
+    if (!RE2::PartialMatch(json_text(destination), "^(?:ssh://)?(?:([^@]*)@)?([^:]+)", &user,
+                           &host))
+      return;
+    hide_if_distinct("user", user);
+    hide_if_distinct("host", host);
+  }
+
+  void read_ledger(const Json& ledger) {
+    hide("project", member(ledger, "project"));
+    hide_bucket(member(ledger, "bucket"));
+    hide_host(member(member(ledger, "lodging"), "lease"));
+  }
+
   void read_settings(const Json& settings) {
     static const RE2 kProject(
         R"((?i)(.*[._])?((gcp|gcloud|cloud|core|quota)_project(_id)?|project_(id|number)))");
@@ -63,9 +86,8 @@ class Finder {
     hide("project", member(cloud, "image_project"));
     for (const auto* key : {"subnet", "data_disk"})
       hide_if_distinct("network or disk", member(cloud, key));
-    std::string bucket;
-    if (RE2::PartialMatch(json_text(member(cloud, "bucket")), "^gs://([^/]+)", &bucket))
-      hide_if_distinct("bucket", bucket);
+    hide_bucket(member(cloud, "bucket"));
+    hide_host(member(cloud, "jump_host"));
     read_settings(member(config, "env"));
     read_settings(member(config, "params"));
   }
@@ -82,8 +104,7 @@ class Finder {
       names.shown.insert(json_text(version));
     for (const auto& host : slice_in(environment).value_or(Slice{}).hosts) {
       std::string name;
-      if (RE2::PartialMatch(host.name, R"(\((?:ssh://)?(?:[^@]*@)?([^():]+))", &name))
-        hide_if_distinct("host", name);
+      if (RE2::PartialMatch(host.name, R"(\((.*)\))", &name)) hide_host(name);
     }
   }
 

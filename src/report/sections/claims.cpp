@@ -87,9 +87,9 @@ Html figures(const Story& story) {
   all += rate_figure(story);
   all +=
       figure("Time", duration(spending.seconds.total()), counted(story.run().attempt, "attempt"));
-  if (!story.rentals.empty())
+  if (story.rental)
     all += figure("Cost, about", spending.dollars ? money(spending.dollars->total()) : "unknown",
-                  story.rentals.back().accelerator);
+                  story.rental->accelerator);
   return html(R"(<dl class="figures">{}</dl>)", all);
 }
 

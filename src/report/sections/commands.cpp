@@ -26,9 +26,9 @@ Html replaying(const Story& story) {
                    : html("mkdir {}\n", folder);
   lines += html("cp {}/config.json {}/tpu-run.json\n", root, folder);
   lines += html("(cd {} &amp;&amp; tpu-run {} --run-dir run)\n", folder,
-                story.rentals.empty() ? "launch"
-                                      : "cloud run --set cloud.project=YOUR_PROJECT "
-                                        "--set cloud.bucket=none --set cloud.spot=false");
+                !story.rental ? "launch"
+                              : "cloud run --set cloud.project=YOUR_PROJECT "
+                                "--set cloud.bucket=none --set cloud.spot=false");
   if (story.is_proven("checkpoint")) lines += html("tpu-run compare {}/run {}\n", folder, root);
   return lines;
 }

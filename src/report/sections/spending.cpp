@@ -9,24 +9,27 @@ namespace {
 
 constexpr std::size_t kMostLeasesListed = 12;
 
+Html describe(const Ledger& ledger, const Lease& lease, double now) {
+  const auto price =
+      lease.price_per_hour ? money(*lease.price_per_hour) + " an hour" : "an unknown price";
+  auto text = html("{} in {}, by {}: ", ledger.accelerator, lease.zone, ledger.route);
+  text += lease.paid_from ? html("{} paid, at {}", duration(lease.paid_s(now)), price)
+                          : html("nothing paid");
+  if (!lease.failure.empty()) text += html("; {}", lease.failure);
+  if (!lease.is_gone()) text += html(R"(; <b class="failed">not shown to be gone</b>)");
+  return text;
+}
+
 Html leases(const Story& story, double now) {
+  if (!story.rental)
+    return html(R"(<p class="note">No rental of its own is on record, so no cost is.</p>)");
   Html items;
   std::size_t count = 0;
-  for (const auto& ledger : story.rentals) {
-    for (const auto& lease : ledger.leases) {
-      if (++count > kMostLeasesListed) continue;
-      const auto price =
-          lease.price_per_hour ? money(*lease.price_per_hour) + " an hour" : "an unknown price";
-      items +=
-          html("<li>{} in {}, by {}: {}{}</li>", ledger.accelerator, lease.zone, ledger.route,
-               lease.paid_from ? fmt::format("{} paid, at {}", duration(lease.paid_s(now)), price)
-                               : "nothing paid",
-               lease.is_gone() ? lease.failure.empty() ? Html{} : html("; {}", lease.failure)
-                               : html(R"(; <b class="failed">not shown to be gone</b>)"));
-    }
+  for (const auto& lease : story.rental->leases) {
+    if (++count <= kMostLeasesListed || !lease.is_gone())
+      items += html("<li>{}</li>", describe(*story.rental, lease, now));
   }
-  if (count > kMostLeasesListed) items += html("<li>and {} more</li>", count - kMostLeasesListed);
-  if (items.empty()) return html(R"(<p class="note">No rental is on record, so no cost is.</p>)");
+  if (count > kMostLeasesListed) items += html("<li>{} requests in all</li>", count);
   return html(R"(<ul class="note">{}<li>Costs are estimates, for the chips alone.</li></ul>)",
               items);
 }
