@@ -24,12 +24,19 @@ bool warn_of_damage(const std::vector<report::Story>& stories) {
   return sound;
 }
 
+/// Beside the first run. In the working folder, it would become part of the next run's source.
+std::string default_page(const std::vector<report::Story>& stories) {
+  const auto first = fs::canonical(stories.front().root);
+  const auto others = stories.size() > 1 ? fmt::format("-and-{}-more", stories.size() - 1) : "";
+  return fs::proximate(first.string() + others + ".html");
+}
+
 int run(const Arguments& arguments) {
   const bool as_csv = arguments.has("--csv");
-  const auto path = arguments.get("--output").value_or(as_csv ? "-" : "report.html");
+  const auto stories = report::read_stories(arguments.all("RUN"));
+  const auto path = arguments.get("--output").value_or(as_csv ? "-" : default_page(stories));
   if (path == "-" && arguments.json())
     throw Error("--json needs stdout for itself", "name a file with -o");
-  const auto stories = report::read_stories(arguments.all("RUN"));
   const auto text = as_csv ? report::to_csv(stories) : report::to_page(stories);
   write_document(path, text);
   const bool sound = warn_of_damage(stories);
@@ -47,7 +54,7 @@ Command report_command() {
   return {"report",
           "Write one HTML page about runs, or their metrics as CSV",
           {{"RUN", "FOLDER", "the dossiers; several are overlaid", true, true},
-           {"-o,--output", "FILE", "report.html by default, or stdout for --csv; - is stdout"},
+           {"-o,--output", "FILE", "RUN.html by default, or stdout for --csv; - is stdout"},
            {"--csv", "", "the metrics of every step, with the attempts stitched together"}},
           {"tpu-run report runs/first", "tpu-run report runs/cpu runs/tpu -o both.html",
            "tpu-run report runs/first --csv -o metrics.csv"},

@@ -1,6 +1,7 @@
 #include "tpu_run/report/story.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "tpu_run/dossier/dossier.hpp"
@@ -97,11 +98,11 @@ class StoryReader {
 
   void mark_redone_steps() {
     auto until = std::numeric_limits<double>::infinity();
-    for (auto attempt = story_.attempts.rbegin(); attempt != story_.attempts.rend(); ++attempt) {
-      attempt->lasted_until = until;
-      const auto resumed = static_cast<double>(attempt->run.resume_step);
+    for (auto& attempt : std::views::reverse(story_.attempts)) {
+      attempt.lasted_until = until;
+      const auto resumed = static_cast<double>(attempt.run.resume_step);
       // A job that counts from zero reports again the step that it resumed from.
-      for (const auto& [name, series] : attempt->metrics.all())
+      for (const auto& [name, series] : attempt.metrics.all())
         until = std::min({until, resumed, series.front().step - 1});
     }
   }
@@ -164,15 +165,15 @@ bool Story::is_damaged() const {
 }
 
 std::optional<std::int64_t> Story::reached_step() const {
-  for (auto attempt = attempts.rbegin(); attempt != attempts.rend(); ++attempt) {
-    if (attempt->tally.reached_step) return attempt->tally.reached_step;
+  for (const auto& attempt : std::views::reverse(attempts)) {
+    if (attempt.tally.reached_step) return attempt.tally.reached_step;
   }
   return std::nullopt;
 }
 
 std::optional<double> Story::last_value(std::string_view metric) const {
-  for (auto attempt = attempts.rbegin(); attempt != attempts.rend(); ++attempt) {
-    if (const auto points = attempt->kept(attempt->metrics.of(metric)); !points.empty())
+  for (const auto& attempt : std::views::reverse(attempts)) {
+    if (const auto points = attempt.kept(attempt.metrics.of(metric)); !points.empty())
       return points.back().value;
   }
   return std::nullopt;

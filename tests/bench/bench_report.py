@@ -23,7 +23,7 @@ def report(cli):
         warm_up=False,
     )
     yield Row("report of a million steps", ours, "jq -c . over its events", jq, 0.5)
-    page = (cli.folder / "report.html").read_text()
+    page = (cli.folder / "run.html").read_text()
     yield Row("its page", len(page.encode()) / 1e6, "the limit", 2, 1, "MB")
     # The chart is 1,000 units wide and high, with 0 at the top, and a column is 2 wide.
     bars = re.findall(r"M([\d.]+) \d+V(\d+)", re.search(r'class="range" d="(.*?)"', page)[1])

@@ -15,7 +15,7 @@ def show(cli, browser):
     """Reports on runs, and opens the page."""
 
     def open_report(*runs, code=0, **view):
-        cli("report", *(runs or ["run"]), code=code)
+        cli("report", *(runs or ["run"]), "-o", "report.html", code=code)
         browser.open(cli.folder / "report.html", **view)
         return browser
 

@@ -228,6 +228,8 @@ def test_where_it_is_written(cli):
     cli.refused("report", "run", "nowhere", saying="there is no folder nowhere")
     assert cli("report", "run", "-o", "new/page.html", "--json").json["file"] == "new/page.html"
     assert cli("report", "run", "-o", "-").out == (cli.folder / "new/page.html").read_text()
+    assert cli("report", "./run/", "--json").json["file"] == "run.html"
+    assert cli("report", "run", "run", "--json").json["file"] == "run-and-1-more.html"
     os.mkfifo(cli.folder / "pipe")
     writer = cli.start("report", "run", "-o", "pipe")
     assert (cli.folder / "pipe").read_text().endswith("</html>\n")

@@ -43,7 +43,7 @@ std::string accelerator_of(const Attempt& job) {
 
 std::string revision_of(const Attempt& job) {
   const auto& git = member(job.environment, "git");
-  const auto digest = "code digest " + job.run.identity.worker_hash.substr(0, 12);
+  auto digest = "code digest " + job.run.identity.worker_hash.substr(0, 12);
   if (!member(git, "commit").is_string()) return digest;
   return fmt::format("git commit {}{}; {}", json_text(member(git, "commit")),
                      member(git, "dirty") == true ? ", with uncommitted changes" : "", digest);
@@ -65,7 +65,7 @@ void time_steps(Pilot& pilot, const std::vector<const Attempt*>& attempts) {
       saving_s += pace.saving_between_steps_s();
     }
   }
-  if (!(pilot.timed_steps > 0 && stepping_s > 0 && std::isfinite(stepping_s)))
+  if (pilot.timed_steps <= 0 || stepping_s <= 0 || !std::isfinite(stepping_s))
     throw Error(fmt::format("{} has no timed steps to estimate from", pilot.label),
                 "run a longer pilot that reports its steps: docs/jobs.md shows three ways");
   pilot.step_s = stepping_s / pilot.timed_steps;

@@ -62,8 +62,7 @@ Html failure(const Story& story) {
   const auto& run = found->run;
   const bool is_last = found == story.attempts.rbegin();
   const auto log = last_lines(found->log_tail);
-  const auto hint =
-      is_last && !run.hint.empty() ? html(R"(<p class="note">{}</p>)", run.hint) : Html{};
+  auto hint = is_last && !run.hint.empty() ? html(R"(<p class="note">{}</p>)", run.hint) : Html{};
   if (log.empty()) return hint;
   return html(
       R"({}<details{}><summary>The end of {} in attempt {}</summary><pre>{}</pre></details>)", hint,
