@@ -99,7 +99,8 @@ Error unknown_option(const Command& command, const std::string& flag,
   }
   const auto as_key = replace_all(typed, "-", "_");
   const auto key = meant_among(as_key, keys, '.');
-  const bool is_key = key && (*key == as_key || key->ends_with("." + as_key));
+  const bool is_key =
+      key && (*key == as_key || key->ends_with("." + as_key) || key->ends_with("." + as_key + "s"));
   const auto nearby = misspelling_of(typed, flags);
   if (nearby && (!is_key || nearby == typed))
     return {fmt::format("{}; the nearest is --{}", cause, *nearby), see_help(command)};
