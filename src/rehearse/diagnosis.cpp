@@ -141,6 +141,10 @@ class Diagnostician {
   }
 
   bool miscounted_steps() {
+    if (resumed_.saved_its_first_step_again) {
+      auto replay = replayed_step(from_);
+      return conclude(std::move(replay.cause), std::move(replay.advice));
+    }
     const auto expected = reference_.steps.upper_bound(from_);
     // A job that counts from zero rightly reports the step of its checkpoint first.
     if (resumed_.steps.empty() || expected == reference_.steps.end() ||
@@ -350,6 +354,14 @@ std::string quoted_names(const Strings& names) {
   Strings quoted;
   for (const auto& name : names) quoted.push_back(fmt::format("`{}`", name));
   return list_briefly(quoted, 6);
+}
+
+Diagnosis replayed_step(std::int64_t step) {
+  return {.cause =
+              fmt::format("step {} is replayed: the resumed job saved it again, differently", step),
+          .advice = fmt::format("the checkpoint of step {} already holds that step's update, so go "
+                                "on with step {}",
+                                step, step + 1)};
 }
 
 Diagnosis diagnose(const AttemptTrace& resumed, const AttemptTrace& before,

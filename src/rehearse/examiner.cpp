@@ -131,6 +131,10 @@ Scenario Examiner::examine_resume(const Lane& lane, const Traces& traces, std::s
   if (leg > 0 && interrupted.run.read_checkpoint == false)
     return fail(scenario, "did_not_restore", "the job never read its checkpoint, and started over",
                 kHowToRestore);
+  if (interrupted.saved_its_first_step_again) {
+    const auto replay = replayed_step(interrupted.run.resume_step);
+    return fail(scenario, "state_differs", replay.cause, replay.advice);
+  }
   if (contains(refusal, "damaged"))
     return fail(scenario, "no_checkpoint",
                 "the save is not atomic: it harmed the checkpoint before it; " + refusal,
@@ -195,7 +199,8 @@ Scenario Examiner::examine_outcome(const Scenario& scenario, const Lane& lane, c
 Scenario Examiner::explain(Scenario scenario, const AttemptTrace& resumed, const Traces& lane,
                            const Divergence& divergence) {
   const auto from = resumed.run.resume_step;
-  const auto saver = std::find_if(lane.rbegin(), lane.rend(), [&](const auto& attempt) {
+  // If no later attempt made the save, the first did, even one at step 0.
+  const auto saver = std::find_if(lane.rbegin(), lane.rend() - 1, [&](const auto& attempt) {
     return attempt.run.resume_step < from;
   });
   auto diagnosis = diagnose(resumed, *saver, reference_.front(), divergence, comparer_);

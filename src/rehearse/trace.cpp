@@ -62,15 +62,21 @@ std::vector<AttemptTrace> read_traces(const fs::path& root, std::size_t host) {
   if (!is_dossier(root)) return {};
   if (read_slice(root)) return read_host_traces(root, host);
   Committed committed;
+  std::set<std::int64_t> rewritten;
   for (const auto& name : list_checkpoint_records(root)) {
     auto record = read_checkpoint(root / name);
-    if (damaged_files(root, record).empty()) committed.emplace(record.step, std::move(record));
+    if (damaged_files(root, record).empty()) {
+      committed.emplace(record.step, std::move(record));
+    } else if (all_files_exist(root, record)) {
+      rewritten.insert(record.step);
+    }
   }
   std::vector<AttemptTrace> traces;
   const auto attempts = Dossier(root).stored_run().attempt;
   for (std::int64_t attempt = 1; attempt <= attempts; ++attempt) {
-    traces.push_back(
+    auto& trace = traces.emplace_back(
         read_trace(root, attempt == attempts ? root : root / history_prefix(attempt), committed));
+    trace.saved_its_first_step_again = attempt > 1 && rewritten.contains(trace.run.resume_step);
   }
   return traces;
 }

@@ -122,6 +122,16 @@ def test_files_that_cannot_be_opened_are_never_taken_for_equal(cli):
     assert result["differing"] == ["weights.raw"]
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_loop_that_goes_on_at_the_step_that_it_saved_is_told_so(cli, first):
+    job = f"""cd "$TPU_RUN_CHECKPOINT_DIR"; w=1; s={first}
+        [ -z "$TPU_RUN_RESUME_FROM" ] || read -r w s < "$TPU_RUN_RESUME_FROM"
+        for s in $(seq $s 12); do w=$((w * 3 + s)); echo "step $s"
+          [ $((s % 3)) != 0 ] || echo $w $s > ckpt_$s.txt; done"""
+    flags = ("--set", "checkpoints.layout=numbered", "--set", r"metrics.pattern=step (?P<step>\d+)")
+    assert "is replayed" in check(cli, job, *flags)["message"]
+
+
 def test_a_weight_that_is_named_like_a_clock_still_counts(cli):
     save = (
         """emit '{"event":"checkpoint","step":'$s',"state":{},"leaves":{"params.time":"'$w'"}}'"""

@@ -116,7 +116,10 @@ def test_what_a_job_writes_in_its_working_folder_comes_home(cli, host, ssh):
         result = cli.launch(*ssh, *flags, *job, run=run)
         home = cli.folder / run / "outputs"
         assert files_of(home / "working-folder") == {
-            "out/model.pt": (f"{read_json(cli.folder / run / 'run.json')['run_id']}\n".encode(), False)
+            "out/model.pt": (
+                f"{read_json(cli.folder / run / 'run.json')['run_id']}\n".encode(),
+                False,
+            )
         }
         assert (home / "left-on-host.txt").read_text().endswith("/huge\n")
         assert "outputs/working-folder" in result.err and "left-on-host.txt" in result.err

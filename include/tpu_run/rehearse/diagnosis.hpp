@@ -24,4 +24,7 @@ Diagnosis diagnose(const AttemptTrace& resumed, const AttemptTrace& before,
 /// "`a` and `b`".
 std::string quoted_names(const Strings& names);
 
+/// For a job that wrote the checkpoint that it had resumed from a second time.
+Diagnosis replayed_step(std::int64_t step);
+
 }  // namespace tpu_run

@@ -24,6 +24,8 @@ struct AttemptTrace {
   /// The steps came in rising order, so they count from the start of the run.
   bool steps_rise = true;
   std::map<std::int64_t, StoredCheckpoint> saves;
+  /// It wrote other bytes under the name of the step that it had resumed from.
+  bool saved_its_first_step_again = false;
   /// Digests of the live state just after restoring.
   Json restored_leaves;
   /// Digests of the training loop's variables, by the number of steps done.
