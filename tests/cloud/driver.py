@@ -2,18 +2,24 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
-from harness import PATIENCE_S, REPO, read_json, require, require_tool, wait_for
+from harness import PATIENCE_S, REPO, offline, read_json, require, require_tool, wait_for
 
 from .stand_in.google import Google
 from .stand_in.network import API_PORT, Network
 from .stand_in.project_api import PROJECT
+from .stand_in.storage_api import Bucket
 
 ROUTES = ["tpu-vm", "queued", "flex-start"]
 ZONE, NEXT_ZONE = "us-east5-a", "us-east5-b"
+REGION = "us-east5"
+BUCKET = "gs://b/runs"
+WARM_GCLOUD = Path(__file__).with_name("warm_gcloud.py")
 # The call that asks for the machines, the one that ends them, and the list that shows them.
 CREATE = "POST .*/(nodes|queuedResources|instanceGroupManagers)$"
 DELETE = "DELETE .*/(nodes|queuedResources|instanceGroupManagers)/"
@@ -35,10 +41,34 @@ def find_gcloud():
     return require(False, f"gcloud {FIRST_WITH_FLEX_START} or later")
 
 
+class WarmGcloud:
+    """Serves every test's gcloud commands, from a network of its own that has no way out."""
+
+    def __init__(self, folder):
+        gcloud = find_gcloud()
+        python = gcloud.with_name("python3")
+        script = [python if python.exists() else sys.executable, "-S", "-I", WARM_GCLOUD]
+        library = gcloud.resolve().parent.parent / "lib"
+        self.server = subprocess.Popen(
+            [*offline(), *script, "serve", folder / "socket", library],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={"PATH": "/usr/bin:/bin", "HOME": str(folder), "LANG": "C.UTF-8"},
+        )
+        assert self.server.stdout.readline()
+        self.program = folder / "gcloud"
+        words = shlex.join(map(str, [*script, folder / "socket"]))
+        self.program.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
+        self.program.chmod(0o755)
+
+    def close(self):
+        self.server.communicate()
+
+
 class Cloud:
     """Takes over a Cli: from here on, all that it starts is inside the namespace."""
 
-    def __init__(self, cli):
+    def __init__(self, cli, warm=None):
         for tool in ("ssh", "ssh-keygen", "curl", "nsenter"):
             require_tool(tool)
         gcloud = find_gcloud()
@@ -46,9 +76,10 @@ class Cloud:
         self.home = Path(cli.env["HOME"])
         folder = cli.folder.parent / "google"
         (folder / "bin").mkdir(parents=True)
-        (folder / "bin/gcloud").symlink_to(gcloud)
-        self.network = Network(folder, self.home)
+        (folder / "bin/gcloud").symlink_to(warm.program if warm else gcloud)
+        self.network = Network(folder, self.home, warm and warm.server.pid)
         self.google = Google(self.network)
+        self.bucket = self.google.buckets["b"] = Bucket(REGION.upper())
         self.prefix = self.network.prefix(cli.folder)
         start_outside = cli.start
         cli.start = lambda *words, **options: start_outside(*words, prefix=self.prefix, **options)
@@ -59,6 +90,7 @@ class Cloud:
             "CLOUDRESOURCEMANAGER": "crm/",
             "CLOUDBILLING": "billing/",
             "OSLOGIN": "oslogin/",
+            "STORAGE": "storage/v1/",
         }
         cli.env |= {
             f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{k}": f"{base}/{v}" for k, v in endpoints.items()

@@ -67,9 +67,13 @@ def check_template(google, scope, template):
         properties["disks"][0]["initializeParams"]["sourceImage"].endswith(IMAGE_FAMILY), "image"
     )
     demand(scheduling["onHostMaintenance"] == "TERMINATE", "a TPU cannot migrate")
-    demand(scheduling["provisioningModel"] == "FLEX_START", "provisioningModel")
-    demand(scheduling["instanceTerminationAction"] == "DELETE", "instanceTerminationAction")
-    demand(600 <= int(scheduling["maxRunDuration"]["seconds"]) <= 7 * 86400, "maxRunDuration")
+    if scheduling["provisioningModel"] == "SPOT":
+        demand(scheduling["instanceTerminationAction"] == "STOP", "a group's spot VM is stopped")
+        demand("maxRunDuration" not in scheduling, "a group's limit needs the action DELETE")
+    else:
+        demand(scheduling["provisioningModel"] == "FLEX_START", "provisioningModel")
+        demand(scheduling["instanceTerminationAction"] == "DELETE", "instanceTerminationAction")
+        demand(600 <= int(scheduling["maxRunDuration"]["seconds"]) <= 7 * 86400, "maxRunDuration")
     demand_labels(properties.get("labels", {}))
     demand_metadata(as_dict(properties.get("metadata", {})))
 
@@ -104,6 +108,7 @@ def remove_members(google, scope, group):
 def fill_group(google, scope, group):
     zone = scope.partition("/")[2]
     properties = find(google, below_project(group["instanceTemplate"]))["properties"]
+    group.setdefault("baseInstanceName", group["name"])
     group["instanceGroup"] = f"{LINK}/{scope}/instanceGroups/{group['name']}"
     if zone in google.full_zones:
         return
@@ -129,8 +134,8 @@ def fill_group(google, scope, group):
             add(google, scope, "disks", {"name": vm.name, "users": [instance["selfLink"]]})
             google.ready_at = time.time()
         group["status"] = {"appliedAcceleratorTopologies": [{"state": "ACTIVE"}]}
-        limit_s = int(properties["scheduling"]["maxRunDuration"]["seconds"])
-        google.later(limit_s, lambda: remove_members(google, scope, group))
+        if limit := properties["scheduling"].get("maxRunDuration"):
+            google.later(int(limit["seconds"]), lambda: remove_members(google, scope, group))
 
     if not is_slow:
         google.later(google.provision_s, finish)

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from testbed import make_key
 
-from . import compute_api, project_api, tpu_api  # noqa: F401 (they register their paths)
+from . import compute_api, project_api, storage_api, tpu_api  # noqa: F401 (they register their paths)
 from .http import HANDLERS, Call, Malformed, Refusal
 from .network import API_PORT, Vm
 
@@ -19,21 +19,33 @@ from .network import API_PORT, Vm
 class Handler(BaseHTTPRequestHandler):
     def serve(self):
         url = urlsplit(self.path)
-        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        is_json = sent.startswith(b"{")
-        is_guard = "Metadata-Flavor" in self.headers or project_api.VM_TOKEN in str(self.headers)
+        length = int(self.headers.get("Content-Length", 0))
+        sent = self.rfile.read(length)
+        if len(sent) < length:
+            return
+        is_storage = "/storage/v1/" in url.path
+        is_vm = "Metadata-Flavor" in self.headers or project_api.VM_TOKEN in str(self.headers)
         call = Call(
             time.time(),
-            "guard" if is_guard else "user",
+            "user" if not is_vm else "vm" if is_storage else "guard",
             self.command,
             unquote(url.path),
             dict(parse_qsl(url.query)),
-            json.loads(sent) if is_json else {},
+            json.loads(sent) if sent.startswith(b"{") and not is_storage else {},
+            self.headers,
+            sent,
         )
         status, reply = self.server.google.answer(call)
-        body = reply.encode() if isinstance(reply, str) else json.dumps(reply).encode()
+        call.content = b""
+        body = reply if isinstance(reply, bytes | str) else json.dumps(reply)
+        body = body.encode() if isinstance(body, str) else body
         with contextlib.suppress(ConnectionError):
-            self.send_response(status)
+            is_part = status == 200 and isinstance(reply, bytes) and "Range" in self.headers
+            self.send_response(206 if is_part else status)
+            if is_part:
+                first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+                whole, body = len(body), body[int(first) : int(last or len(body)) + 1]
+                self.send_header("Content-Range", f"bytes {first}-{int(first) + len(body) - 1}/{whole}")
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
@@ -68,6 +80,8 @@ class Google:
         self.publishes_wrong_key = False
         self.runs_startup_script = True
         self.vm_may_delete = True
+        self.buckets = {}
+        self.keeps_content = True
         self.before = self.after = lambda call: None
         # What it may look at. Resources are by their path below the project.
         self.resources = {}
@@ -79,6 +93,7 @@ class Google:
         self.os_login_keys = []
         self.operations = {}
         self.numbers = itertools.count(1)
+        self.generations = itertools.count(1)
         self.lock = threading.RLock()
         self.faults = []
         self.timers = []
@@ -88,9 +103,9 @@ class Google:
         self.clock = threading.Thread(target=self.keep_time, daemon=True)
         self.clock.start()
 
-    def fail(self, pattern, refusal, times=1_000_000, after_effect=False):
-        """Answers gcloud's calls that match "METHOD /path" with a Refusal, or by a function."""
-        self.faults.append([pattern, refusal, times, after_effect])
+    def fail(self, pattern, refusal, times=1_000_000, after_effect=False, actor="user"):
+        """Answers an actor's calls that match "METHOD /path" with a Refusal, or by a function."""
+        self.faults.append([pattern, refusal, times, after_effect, actor])
 
     def called(self, pattern, actor="user"):
         return [call for call in self.calls if call.actor == actor and call.matches(pattern)]
@@ -100,8 +115,8 @@ class Google:
         try:
             self.before(call)
             for fault in self.faults:
-                pattern, refusal, times, after_effect = fault
-                if call.actor != "user" or times == 0 or not call.matches(pattern):
+                pattern, refusal, times, after_effect, actor = fault
+                if call.actor != actor or times == 0 or not call.matches(pattern):
                     continue
                 fault[2] -= 1
                 if after_effect:
@@ -126,8 +141,9 @@ class Google:
         for pattern, handler in HANDLERS:
             if found := pattern.fullmatch(f"{call.method} {call.path}"):
                 with self.lock:
+                    reply = handler(self, call, *found.groups())
                     # A copy, since the reply is written after the lock is gone.
-                    return json.loads(json.dumps(handler(self, call, *found.groups())))
+                    return reply if isinstance(reply, bytes) else json.loads(json.dumps(reply))
         raise Malformed("there is no such method")
 
     def later(self, seconds, action):
@@ -168,6 +184,23 @@ class Google:
     def end_vms(self, prefix):
         for name in [name for name in self.vms if name.startswith(prefix)]:
             self.vms.pop(name).power_off()
+
+    def preempt(self, host=None, notice_s=0):
+        """Takes the machines back; with `host`, that one goes first. A notice is a shutdown."""
+        vms = list(self.vms.values())
+        first = vms if host is None else [vms[host]]
+        for vm in first if notice_s else []:
+            vm.shut_down(notice_s)
+        with self.lock:
+            for vm in first:
+                self.end_vms(vm.name)
+            for path, resource in self.resources.items():
+                if "/nodes/" in path:
+                    resource["state"] = "PREEMPTED"
+                elif "/queuedResources/" in path:
+                    resource["state"] = {"state": "SUSPENDED"}
+                elif "/instances/" in path and resource["name"] not in self.vms:
+                    resource["status"] = "TERMINATED"
 
     def guest_attributes(self, vm, path):
         if self.hides_guest_attributes:

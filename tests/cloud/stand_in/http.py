@@ -9,6 +9,7 @@ STATUS_WORDS = {
     403: "PERMISSION_DENIED",
     404: "NOT_FOUND",
     409: "ALREADY_EXISTS",
+    412: "FAILED_PRECONDITION",
     429: "RESOURCE_EXHAUSTED",
     500: "INTERNAL",
     503: "UNAVAILABLE",
@@ -19,12 +20,15 @@ HANDLERS = []
 @dataclass
 class Call:
     time: float
-    # "user" for gcloud, "guard" for a VM's own token.
+    # "user" for gcloud. With a VM's own token: "vm" in Cloud Storage, and "guard" elsewhere.
     actor: str
     method: str
     path: str
     query: dict = field(default_factory=dict)
     body: dict = field(default_factory=dict)
+    # Of an upload, until it is answered.
+    headers: dict = field(default_factory=dict, repr=False)
+    content: bytes = field(default=b"", repr=False)
 
     def matches(self, pattern):
         return re.search(pattern, f"{self.method} {self.path}") is not None

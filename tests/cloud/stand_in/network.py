@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 
 from harness import in_namespaces, require, wait_for
 from testbed import make_key
@@ -29,12 +30,13 @@ mount --bind "$1/passwd" /etc/passwd
 mount --bind "$1/uptime" /proc/uptime
 unshare --user --map-user=1000 --map-group=1000 "$2" -D -f "$1/sshd_config" -E "$1/sshd.log" &
 [ ! -s "$1/startup-script" ] || "$1/startup-script" </dev/null
-read -r _
+while read -r _; do kill -s TERM -- -1; done
 """
 
 
 class Network:
-    def __init__(self, folder, home):
+    def __init__(self, folder, home, owner=None):
+        """`owner` is a process in whose user namespace the network is to be."""
         require(os.path.exists(SSHD), "sshd")
         self.folder = folder
         (folder / "hosts").write_text(f"127.0.0.1 localhost {IAP_HOST}\n")
@@ -45,11 +47,16 @@ class Network:
             "echo 0 > /proc/sys/net/ipv4/ip_unprivileged_port_start;"
             "mount --bind hosts /etc/hosts; mount --bind passwd /etc/passwd"
         )
+        flags = ["--net", "--mount"]
+        isolate = in_namespaces(flags, setup)
+        if owner:
+            enter = ["nsenter", f"--target={owner}", "--user", "--preserve-credentials"]
+            isolate = [*enter, "unshare", *isolate[isolate.index(flags[0]) :]]
         self.asking = threading.Lock()
         self.line, theirs = socket.socketpair()
         with theirs:
             self.holder = subprocess.Popen(
-                [*in_namespaces(["--net", "--mount"], setup), sys.executable, "-c", HOLDER],
+                [*isolate, sys.executable, "-c", HOLDER],
                 stdin=theirs,
                 cwd=folder,
             )
@@ -92,7 +99,10 @@ class Vm:
         (self.disk / "sshd_config").write_text(
             f"ListenAddress {self.address}\nHostKey {self.disk}/host_key\nPidFile none\n"
             f"AuthorizedKeysFile {self.disk}/keys-%u\nStrictModes no\nPasswordAuthentication no\n"
-            f"SetEnv TMPDIR={self.disk}/tmp\nSubsystem sftp internal-sftp\n"
+            f"SetEnv TMPDIR={self.disk}/tmp GCE_METADATA_HOST=127.0.0.1:{API_PORT} "
+            f"STORAGE_EMULATOR_HOST=http://127.0.0.1:{API_PORT} "
+            f"PATH={self.home}/bin:{os.path.dirname(sys.executable)}:/usr/bin:/bin\n"
+            "Subsystem sftp internal-sftp\n"
         )
         self.process = None
 
@@ -125,6 +135,12 @@ class Vm:
             start_new_session=True,
         )
         wait_for(lambda: "listening" in (self.disk / "sshd.log").read_text(), "sshd", 60)
+
+    def shut_down(self, seconds):
+        """As systemd does: TERM to every process, and time to end."""
+        self.process.stdin.write(b"\n")
+        self.process.stdin.flush()
+        time.sleep(seconds)
 
     def power_off(self):
         """Its first process ends with its input, and takes all the others with it."""

@@ -9,6 +9,9 @@ AT = f"/v2/projects/{PROJECT}/locations/*"
 # Hosts and software, by accelerator.
 OFFERS = {
     "v5litepod-1": (1, "v2-alpha-tpuv5-lite"),
+    "v2-8": (1, "tpu-ubuntu2204-base"),
+    "v3-8": (1, "tpu-ubuntu2204-base"),
+    "v5p-32": (4, "v2-alpha-tpuv5"),
     "v5litepod-4": (1, "v2-alpha-tpuv5-lite"),
     "v6e-1": (1, "v2-alpha-tpuv6e"),
     "v5p-16": (2, "v2-alpha-tpuv5"),
