@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-layers=(os config dossier workers launch starter remote rehearse cloud report cli)
+layers=(os config dossier workers launch starter bucket remote rehearse cloud report cli)
 status=0
 for folder in src/*/; do
   layer=$(basename "$folder")

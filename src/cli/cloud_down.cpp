@@ -11,11 +11,12 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command cloud_down_command() {
-  return {"cloud down",
-          "Save what can be saved, delete a rental and prove it; from any state",
-          {{"RUN", "FOLDER", "the rental's dossier, or its id", false, true}},
-          {"tpu-run cloud down runs/tpu"},
-          run};
+  return {
+      "cloud down",
+      "Save what can be saved, delete a rental and prove it; from any state",
+      {{"RUN", "FOLDER", "the rental's dossier, its id, or the run's gs:// address", false, true}},
+      {"tpu-run cloud down runs/tpu"},
+      run};
 }
 
 }  // namespace tpu_run::cli

@@ -5,16 +5,24 @@
 #include "tpu_run/cloud/acquire.hpp"
 #include "tpu_run/cloud/kinds.hpp"
 #include "tpu_run/cloud/meter.hpp"
+#include "tpu_run/cloud/usage.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/log.hpp"
 
 namespace tpu_run::cli {
 namespace {
 
+/// When a rental that is held ends by itself, if no job comes.
+double end_of(const Ledger& ledger) {
+  const auto& lease = ledger.leases.back();
+  return ledger.keep_s ? std::min(lease.ends_at, lease.paid_until.value_or(lease.ends_at))
+                       : lease.ends_at;
+}
+
 /// For each zone: the creates, then the deletes.
 std::vector<Strings> commands_of(const cloud::Proposal& proposal) {
   const cloud::Gcloud gcloud(proposal.order.project);
-  auto ledger = cloud::new_ledger(proposal.order, proposal.plan.root);
+  auto ledger = proposal.ledger;
   std::vector<Strings> commands;
   for (const auto& query : cloud::preflight_queries(proposal.order))
     commands.push_back(gcloud.command_line(query));
@@ -32,29 +40,31 @@ std::vector<Strings> commands_of(const cloud::Proposal& proposal) {
       if (contains(requested, kind.name))
         commands.push_back(gcloud.command_line(kind.delete_command({lease.name}, zone)));
       if (!contains(made, kind.name)) continue;
-      if (kind.api == cloud::Kind::Api::tpu)
-        commands.push_back(gcloud.command_line(kind.command("describe", {lease.name}, zone)));
-      commands.push_back(gcloud.command_line(kind.list_command(lease.name, zone)));
+      for (const auto& look : kind.look_commands(lease.name, zone))
+        commands.push_back(gcloud.command_line(look));
     }
     ledger.leases.push_back(lease);
   }
   return commands;
 }
 
-Json settlement_json(const cloud::Settlement& settlement, const std::string& folder) {
-  const auto& [ledger, is_held, outcome, failure, signal] = settlement;
+Json settlement_json(const cloud::Settlement& settlement, const Json& usage,
+                     const std::string& folder) {
+  const auto& [ledger, guest, is_held, outcome, failure, signal] = settlement;
   auto document = outcome ? outcome->summary : Json::object();
   auto rental = describe_cleanup(ledger, unix_time_s());
   rental["cleanup"] = rental["status"];
+  rental.update(usage);
   for (const auto* key : {"schema_version", "status", "resources"}) rental.erase(key);
-  if (is_held) rental["ends_at"] = ledger.leases.back().ends_at;
+  if (is_held && !ledger.is_borrowed) rental["ends_at"] = end_of(ledger);
   document.update({{"run_dir", folder}, {"cloud", rental}});
   if (outcome) document["reason"] = outcome->run.reason;
   if (failure) document.update({{"error", failure->what()}, {"hint", failure->hint()}});
   return document;
 }
 
-void print_settlement(const cloud::Settlement& settlement, const std::string& folder) {
+void print_settlement(const cloud::Settlement& settlement, const Json& usage,
+                      const std::string& folder) {
   std::vector<Strings> rows;
   if (const auto& outcome = settlement.outcome) {
     rows = {{"status", to_string(outcome->run.status)},
@@ -62,11 +72,44 @@ void print_settlement(const cloud::Settlement& settlement, const std::string& fo
             {"saved at", cell(member(outcome->summary, "checkpoint_step"))}};
   }
   rows.push_back({"folder", folder.empty() ? "gone" : folder});
-  rows.push_back({"cost", cloud::describe_spending(settlement.ledger)});
+  if (usage.at("bucket").is_string()) {
+    rows.push_back({"bucket", cell(usage.at("bucket"))});
+    rows.push_back({"preempted",
+                    fmt::format("{} time(s), with {} step(s) replayed",
+                                cell(usage.at("preemptions")), cell(usage.at("replayed_steps")))});
+  }
+  if (settlement.ledger.is_borrowed) return print_table(rows);
+  rows.push_back(
+      {"cost", fmt::format("{}; {:.3g} chip-hours", cloud::describe_spending(settlement.ledger),
+                           usage.at("chip_hours").get<double>())});
+  if (const auto share = number_from_json(usage.at("training_share")))
+    rows.push_back({"training", fmt::format("{:.0f}% of the paid time", 100 * *share)});
   rows.push_back({"cleanup", settlement.is_held            ? "not yet: it is billing"
                              : settlement.is_unconfirmed() ? "NOT CONFIRMED"
                                                            : "nothing is left"});
   print_table(rows);
+}
+
+/// The cost is the rental's, and the rest the run's.
+Json usage_of(const cloud::Settlement& settlement) {
+  auto usage = cloud::describe_usage(settlement.ledger);
+  if (!settlement.guest) return usage;
+  const auto own = cloud::describe_usage(*settlement.guest);
+  for (const auto* key : {"bucket", "replayed_steps", "training_s", "training_share"})
+    usage[key] = own.at(key);
+  return usage;
+}
+
+void report_job(const RunRecord& run, const Ledger& ledger, const std::string& folder,
+                bool is_held) {
+  auto hint = run.hint.empty()
+                  ? fmt::format("`tpu-run logs {}` shows the job's output", shell_quote(folder))
+                  : run.hint;
+  if (run.checkpoint_step)
+    hint +=
+        fmt::format("; go on from step {} with `{}{}`", *run.checkpoint_step,
+                    cloud::resume_command(ledger), is_held ? " --on " + shell_quote(folder) : "");
+  log_error({fmt::format("{}: {}", to_string(run.status), run.reason), hint});
 }
 
 void report_unconfirmed(const Ledger& ledger) {
@@ -77,22 +120,6 @@ void report_unconfirmed(const Ledger& ledger) {
 }
 
 }  // namespace
-
-std::vector<Strings> describe_order(const cloud::Order& order) {
-  const auto& what = order.accelerator;
-  const auto price = order.highest_price();
-  return {{"rent", fmt::format("{}: {} chip(s) as {}, on {} host(s), by {}", what.name, what.chips,
-                               what.topology, what.hosts, order.route)},
-          {"in", fmt::format("{}: {}", order.project, join(order.zones, ", then "))},
-          {"wait", fmt::format("up to {} in each zone", human_duration(order.wait_s))},
-          {"lifetime", human_duration(order.lifetime_s) +
-                           (order.lifetime_was_shortened ? ", shortened by max_cost" : "")},
-          {"price", price ? fmt::format("{} an hour, {}", cloud::dollars(price),
-                                        order.own_price ? "as you set it"
-                                                        : "an estimate from " + what.prices_dated)
-                          : "unknown; set cloud.price_per_hour"},
-          {"at most", cloud::dollars(order.worst_cost())}};
-}
 
 void print_proposal(const cloud::Proposal& proposal, bool as_json) {
   const auto& order = proposal.order;
@@ -107,45 +134,46 @@ void print_proposal(const cloud::Proposal& proposal, bool as_json) {
                        {"hosts", order.accelerator.hosts},
                        {"lifetime_s", order.lifetime_s},
                        {"price_per_hour", order.highest_price()},
-                       {"worst_cost", order.worst_cost()},
+                       {"worst_cost", proposal.worst_cost()},
                        {"commands", commands}});
   }
-  print_table(describe_order(order));
+  print_table(proposal.facts());
   print_line("");
   for (const auto& command : commands) print_line(shell_join(command));
   log_info("this was a dry run: gcloud was not run, and the reads that repeat are not shown");
 }
 
 int report_settlement(const cloud::Settlement& settlement, bool as_json) {
-  const auto& [ledger, is_held, outcome, failure, signal] = settlement;
-  const auto folder = cloud::nearby_run_dir(ledger);
+  const auto& [ledger, guest, is_held, outcome, failure, signal] = settlement;
+  const auto folder = cloud::nearby_run_dir(guest.value_or(ledger));
   try {
-    as_json ? print_json(settlement_json(settlement, folder))
-            : print_settlement(settlement, folder);
-  } catch (const Error& error) {
+    const auto usage = usage_of(settlement);
+    as_json ? print_json(settlement_json(settlement, usage, folder))
+            : print_settlement(settlement, usage, folder);
+  } catch (const std::exception& exception) {
     // The exit code is still owed.
-    log_warning(error.what());
+    log_warning(as_error(exception).what());
   }
   const bool job_failed = outcome && outcome->run.status != Status::completed;
-  if (job_failed) {
-    const auto& run = outcome->run;
-    log_error({fmt::format("{}: {}", to_string(run.status), run.reason),
-               run.hint.empty()
-                   ? fmt::format("`tpu-run logs {}` shows the job's output", shell_quote(folder))
-                   : run.hint});
-  }
+  if (job_failed) report_job(outcome->run, guest.value_or(ledger), folder, is_held);
   if (failure) log_error(*failure);
   if (settlement.is_unconfirmed()) {
     report_unconfirmed(ledger);
     return kExitUnconfirmed;
   }
-  if (is_held) {
-    log_info(fmt::format("next: tpu-run cloud ssh {}, and {}", shell_quote(folder),
-                         cloud::down_command(ledger)));
-    return kExitYes;
+  if (ledger.is_borrowed) {
+    log_info(fmt::format("{} was borrowed, and is yours to delete", ledger.leases.back().name));
+  } else if (is_held) {
+    log_info(fmt::format(
+        "it is billing until {1}; next: tpu-run cloud run --on {0}, tpu-run cloud ssh {0}, and {2}",
+        shell_quote(cloud::nearby_run_dir(ledger)), format_utc(end_of(ledger)),
+        cloud::down_command(ledger)));
+  } else {
+    log_info(fmt::format("nothing is left in the cloud{}; {}{}",
+                         ledger.address.empty() ? "" : " but the bucket",
+                         cloud::describe_spending(ledger),
+                         folder.empty() ? "" : "; next: tpu-run verify " + shell_quote(folder)));
   }
-  log_info(fmt::format("nothing is left in the cloud; {}{}", cloud::describe_spending(ledger),
-                       folder.empty() ? "" : "; next: tpu-run verify " + shell_quote(folder)));
   if (!job_failed && !failure) return kExitYes;
   return signal ? kExitSignalBase + *signal : kExitNo;
 }

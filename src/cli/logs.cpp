@@ -2,6 +2,8 @@
 
 #include "tpu_run/cli/command.hpp"
 #include "tpu_run/cli/output.hpp"
+#include "tpu_run/cloud/fetch.hpp"
+#include "tpu_run/cloud/rental.hpp"
 #include "tpu_run/dossier/dossier.hpp"
 #include "tpu_run/dossier/followed_log.hpp"
 #include "tpu_run/os/clock.hpp"
@@ -14,7 +16,7 @@ namespace {
 
 void fetch_if_reachable(const Dossier& dossier) {
   try {
-    if (dossier.is_away()) fetch_remote(dossier.root(), {.shows_output = false});
+    if (dossier.is_away()) cloud::fetch_run(dossier.root());
   } catch (const StillAway& away) {
     if (away.signal) throw;
     log_warning(fmt::format("{}; this is only what was fetched before", away.what()));
@@ -22,7 +24,7 @@ void fetch_if_reachable(const Dossier& dossier) {
 }
 
 int run(const Arguments& arguments) {
-  const Dossier dossier(arguments.all("RUN").front());
+  const Dossier dossier(cloud::folder_for(arguments.all("RUN").front()));
   const bool follows = arguments.has("--follow");
   if (!follows) fetch_if_reachable(dossier);
   const auto record = dossier.stored_run();
@@ -45,10 +47,10 @@ int run(const Arguments& arguments) {
   };
   const auto is_over = [&] {
     // Asked first, so that the last lines are not missed.
-    const bool over = !follows || !dossier.lock_state().held;
+    const bool over =
+        !follows || (!dossier.lock_state().held && !cloud::controller_of(dossier.root()));
     // With no launcher here to mirror the run, we do.
-    if (follows && over && dossier.is_away())
-      follow_remote(dossier.root(), {.should_stop = pass_on_news, .shows_output = false});
+    if (follows && over && dossier.is_away()) cloud::follow_run(dossier.root(), pass_on_news);
     pass_on_news();
     return over;
   };

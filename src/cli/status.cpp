@@ -1,5 +1,6 @@
 #include "tpu_run/cli/command.hpp"
 #include "tpu_run/cli/output.hpp"
+#include "tpu_run/cloud/fetch.hpp"
 #include "tpu_run/dossier/standing.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/log.hpp"
@@ -32,8 +33,7 @@ void print_standings(const Json& standings) {
 Json current_standing(const Dossier& dossier) {
   auto news = Json::object();
   try {
-    if (dossier.is_away() &&
-        fetch_remote(dossier.root(), {.shows_output = false}).run.status == Status::running)
+    if (dossier.is_away() && cloud::fetch_run(dossier.root()).run.status == Status::running)
       news = {{"status", Status::running}, {"reason", ""}};
   } catch (const StillAway& away) {
     if (away.signal) throw;
@@ -41,6 +41,7 @@ Json current_standing(const Dossier& dossier) {
   }
   auto standing = describe_standing(dossier);
   standing.update(news);
+  cloud::add_standing(dossier.root(), standing);
   return standing;
 }
 
@@ -59,13 +60,16 @@ int show_one(const Dossier& dossier, bool as_json) {
                     dossier.quoted()));
   } else if (standing["status"] != "running" && standing["status"] != "completed" &&
              !member(standing, "checkpoint_step").is_null()) {
-    log_hint(fmt::format("go on with `tpu-run launch --resume --run-dir {}`", dossier.quoted()));
+    if (member(member(standing, "cloud"), "is_controlled") != true)
+      log_hint(fmt::format("go on with `tpu-run {} --resume --run-dir {}`",
+                           standing.contains("cloud") ? "cloud run" : "launch", dossier.quoted()));
   }
   return kExitYes;
 }
 
 int run(const Arguments& arguments) {
-  if (const auto folder = arguments.get("RUN")) return show_one(Dossier(*folder), arguments.json());
+  if (const auto folder = arguments.get("RUN"))
+    return show_one(Dossier(cloud::folder_for(*folder)), arguments.json());
   auto standings = Json::array();
   for (const auto& dossier : list_runs()) {
     try {
@@ -93,7 +97,7 @@ int run(const Arguments& arguments) {
 Command status_command() {
   return {"status",
           "Show where one run stands, or all under runs/",
-          {{"RUN", "FOLDER", "the run"}},
+          {{"RUN", "FOLDER", "the run, or its gs:// address"}},
           {"tpu-run status", "tpu-run status runs/first --json"},
           run};
 }

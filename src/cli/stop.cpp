@@ -3,6 +3,8 @@
 
 #include "tpu_run/cli/command.hpp"
 #include "tpu_run/cli/output.hpp"
+#include "tpu_run/cloud/fetch.hpp"
+#include "tpu_run/cloud/rental.hpp"
 #include "tpu_run/dossier/standing.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/error.hpp"
@@ -32,16 +34,23 @@ void stop_here(const Dossier& dossier) {
 
 int run(const Arguments& arguments) {
   const Dossier dossier(arguments.all("RUN").front());
-  if (!dossier.is_away()) {
+  if (const auto controller = cloud::controller_of(dossier.root())) {
+    // It would take any other end of the job for a reason to go on.
+    ::kill(*controller, SIGTERM);
+    log_info("waiting for the job to save and end, and for its rental to be settled");
+    wait_until([&] { return cloud::controller_of(dossier.root()) != controller; },
+               std::numeric_limits<double>::infinity());
+  } else if (!dossier.is_away()) {
     stop_here(dossier);
   } else {
     log_info("waiting for the job to save and end, and for its evidence");
     try {
       stop_remote(dossier.root(), {.shows_output = false});
     } catch (const StillAway& away) {
-      if (away.signal || !arguments.has("--host-is-gone")) throw;
+      if (!away.signal && cloud::has_bucket(dossier.root())) cloud::fetch_run(dossier.root());
+      if (away.signal || (dossier.is_away() && !arguments.has("--host-is-gone"))) throw;
       log_warning(away.what());
-      abandon_remote(dossier.root());
+      if (dossier.is_away()) abandon_remote(dossier.root());
     }
     // Its launcher may be a moment from its end, or from a slice's next retry.
     if (dossier.lock_state().owner > 0) stop_here(dossier);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tpu_run/cloud/guard.hpp"
+#include "tpu_run/cloud/lookout.hpp"
 #include "tpu_run/cloud/meter.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/clock.hpp"
@@ -46,6 +47,7 @@ class Approach {
 
   std::vector<Host> run(bool keys_are_hidden) {
     Meter meter(rental_.ledger);
+    Lookout lookout(rental_.gcloud, rental_.ledger);
     const double started_at = monotonic_s();
     for (trusts_first_use_ = keys_are_hidden;;) {
       const double waited_s = monotonic_s() - started_at;
@@ -55,6 +57,7 @@ class Approach {
       if (!obstacle) obstacle = ask_guards();
       interrupts_.require_none();
       if (!obstacle) break;
+      if (lookout.is_machine_lost(false)) return {};
       if (waited_s > order_.patience_s || unix_time_s() > lease_.ends_at) throw Error(*obstacle);
       meter.show(obstacle->what());
       interrupts_.pause(std::clamp(waited_s / 10, 0.1, 3.0));
@@ -78,9 +81,10 @@ class Approach {
   }
 
   [[nodiscard]] std::string way_to(const Machine& machine) const {
-    const auto& address = order_.iap                         ? machine.name
-                          : machine.external_address.empty() ? machine.internal_address
-                                                             : machine.external_address;
+    const auto& address = order_.iap ? machine.name
+                          : machine.external_address.empty() || order_.is_private()
+                              ? machine.internal_address
+                              : machine.external_address;
     if (!is_plain(address)) return "";
     if (!order_.iap) return "HostName=" + address;
     return "ProxyCommand=" +
@@ -102,6 +106,8 @@ class Approach {
                    trusts_first_use_ ? "StrictHostKeyChecking=accept-new"
                                      : "StrictHostKeyChecking=yes"})
         arguments = arguments + Strings{"-o", option};
+      if (!order_.jump_host.empty())
+        arguments = arguments + Strings{"-o", "ProxyJump=" + order_.jump_host};
       hosts.push_back(
           {fmt::format("{}@{}", user_, name), arguments, machine.internal_address, name});
     }
@@ -114,16 +120,18 @@ class Approach {
              std::none_of(ready_.machines.begin(), ready_.machines.end(),
                           [&](const Machine& machine) { return way_to(machine).empty(); });
     };
-    if (is_known()) return std::nullopt;
-    const auto reply =
-        route_named(order_.route)
-            .identify(rental_.gcloud, lease_, order_.iap, ready_.machines, interrupts_.limits());
+    Reply reply;
+    if (!is_known())
+      reply =
+          route_named(order_.route)
+              .identify(rental_.gcloud, lease_, order_.iap, ready_.machines, interrupts_.limits());
     std::string known_hosts;
     for (std::size_t i = 0; i < ready_.machines.size(); ++i) {
       for (const auto& key : ready_.machines[i].host_keys)
         known_hosts += fmt::format("{} {}\n", alias(i), key);
     }
-    write_atomically(rental_.folder, kKnownHostsFile, known_hosts);
+    // With none, the file holds what was pinned at first use.
+    if (!known_hosts.empty()) write_atomically(rental_.folder, kKnownHostsFile, known_hosts);
     if (is_known()) return std::nullopt;
     if (reply.fault == Fault::login) throw reply.error("read the host keys");
     return Error(
@@ -138,8 +146,11 @@ class Approach {
     const double asked_at = unix_time_s();
     parallel_for(all.size(), kMostHostsAtOnce, [&](std::size_t i) {
       if (reports_[i]) return;
-      results[i] = run_on_host(all[i], guard_query(lease_), kSshTimeoutS);
-      reports_[i] = read_guard_report(results[i].out);
+      const bool has_guard = !rental_.ledger.is_borrowed;
+      results[i] =
+          run_on_host(all[i], has_guard ? guard_query(lease_) : Strings{"true"}, kSshTimeoutS);
+      if (has_guard) reports_[i] = read_guard_report(results[i].out);
+      if (!has_guard && results[i].succeeded()) reports_[i] = {"", lease_.lifetime_s};
     });
     std::optional<Error> obstacle;
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -176,7 +187,8 @@ class Approach {
     if (ready_.is_limited) return log_warning(cause + "; Compute Engine's own limit still holds");
     throw Error(cause + ", so nothing would keep the lifetime",
                 "give the VM's service account (cloud.service_account) the permission "
-                "tpu.nodes.delete, as in roles/tpu.admin, and a network path to Google's APIs");
+                "tpu.nodes.delete, as in roles/tpu.admin (on Compute Engine, "
+                "roles/compute.instanceAdmin.v1), and a network path to Google's APIs");
   }
 
   Rental& rental_;
@@ -214,10 +226,13 @@ std::string make_login(Rental& rental, const Order& order, const Preflight& proj
                        Interrupts& interrupts) {
   const auto key = rental.folder / kKeyFile;
   const auto public_key = fs::path(key).concat(".pub");
-  const auto made =
-      run_command({{"ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", kOwnUser, "-f", key}});
-  if (!made.succeeded())
-    throw Error("ssh-keygen failed: " + made.last_error_line(), "check the OpenSSH client");
+  if (!fs::exists(public_key)) {
+    fs::remove(key);
+    const auto made =
+        run_command({{"ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", kOwnUser, "-f", key}});
+    if (!made.succeeded())
+      throw Error("ssh-keygen failed: " + made.last_error_line(), "check the OpenSSH client");
+  }
   if (project.os_login) return register_with_os_login(rental, order, public_key, interrupts);
   write_file(rental.folder / kSshKeysFile,
              fmt::format("{}:{}", kOwnUser, trim(read_file(public_key))));
@@ -228,12 +243,15 @@ std::vector<Host> reach(Rental& rental, const Order& order, const Preflight& pro
                         const std::string& user, Observation ready, Interrupts& interrupts) {
   auto& lease = rental.ledger.leases.back();
   lease.ends_at =
-      std::min(lease.ends_at, lease.paid_from.value_or(unix_time_s()) + order.lifetime_s);
+      std::min(lease.ends_at, lease.paid_from.value_or(unix_time_s()) + lease.lifetime_s);
   auto hosts =
       Approach(rental, order, user, std::move(ready), interrupts).run(project.host_keys_hidden);
   auto stored = Json::array();
   for (const auto& host : hosts)
-    stored.push_back({{"destination", host.destination}, {"ssh_arguments", host.ssh_arguments}});
+    stored.push_back({{"destination", host.destination},
+                      {"ssh_arguments", host.ssh_arguments},
+                      {"internal_address", host.internal_address},
+                      {"label", host.label}});
   write_atomically(rental.folder, kHostsFile, pretty_json({{"hosts", stored}}));
   rental.save();
   return hosts;
@@ -243,9 +261,12 @@ std::vector<Host> hosts_of(const Ledger& ledger) {
   std::vector<Host> hosts;
   const auto stored = read_json_object_if_any(private_folder(ledger.id) / kHostsFile);
   for (const auto& host : member(stored, "hosts"))
-    hosts.push_back({host.at("destination"), host.at("ssh_arguments")});
-  if (ledger.is_gone()) throw Error("this rental has ended", "`tpu-run cloud up` rents another");
-  if (!hosts.empty()) return hosts;
+    hosts.push_back({host.at("destination"), host.at("ssh_arguments"), host.at("internal_address"),
+                     host.at("label")});
+  if (ledger.is_gone() && !ledger.is_borrowed)
+    throw Error("this rental has ended", "`tpu-run cloud up` rents another");
+  if (!hosts.empty() && hosts.front().label.starts_with(ledger.leases.back().name + '-'))
+    return hosts;
   throw Error("this rental is not ready, or its key is on another machine",
               fmt::format("wait for it, or end it with `{}`", down_command(ledger)));
 }

@@ -6,6 +6,7 @@
 
 #include "tpu_run/cloud/access.hpp"
 #include "tpu_run/cloud/guard.hpp"
+#include "tpu_run/cloud/lookout.hpp"
 #include "tpu_run/cloud/meter.hpp"
 #include "tpu_run/cloud/teardown.hpp"
 #include "tpu_run/os/clock.hpp"
@@ -19,6 +20,7 @@ using Phase = Observation::Phase;
 constexpr const char* kGuardFile = "guard.sh";
 /// How long a create has to itself before we start to look beside it.
 constexpr double kHeadStartS = 2;
+constexpr double kLongestRestS = 300;
 
 Strings metadata_flags(const fs::path& folder, const Order& order, const Preflight& project) {
   Strings entries{"startup-script=" + (folder / kGuardFile).string()};
@@ -31,6 +33,20 @@ Strings metadata_flags(const fs::path& folder, const Order& order, const Preflig
   // See `gcloud topic escaping`.
   return {"--metadata-from-file=" +
           (contains(folder.string(), ",") ? "^|||^" + join(entries, "|||") : join(entries, ","))};
+}
+
+Resource& resource_of(Lease& lease, const Request& request) {
+  return *std::find_if(lease.resources.begin(), lease.resources.end(),
+                       [&](const Resource& known) { return known.kind == request.kinds.front(); });
+}
+
+void enter(Lease& lease, const Request& request, double settles_at) {
+  auto& resources = lease.resources;
+  for (const auto& kind : request.kinds) resources.push_back({kind, lease.name, lease.zone});
+  std::sort(resources.begin(), resources.end(), [](const Resource& a, const Resource& b) {
+    return &kind_named(a.kind) < &kind_named(b.kind);
+  });
+  resource_of(lease, request).settles_at = settles_at;
 }
 
 /// A create command that runs beside our own polling, since gcloud's notices READY minutes late.
@@ -62,10 +78,11 @@ class Creation {
 /// better, or throws Error.
 class Bid {
  public:
-  Bid(Rental& rental, const Order& order, Interrupts& interrupts)
+  Bid(Rental& rental, const Order& order, bool has_alternative, Interrupts& interrupts)
       : rental_(rental),
         lease_(rental.ledger.leases.back()),
         order_(order),
+        has_alternative_(has_alternative),
         interrupts_(interrupts),
         meter_(rental.ledger) {}
 
@@ -73,7 +90,8 @@ class Bid {
     for (const auto& request : requests) {
       interrupts_.require_none();
       meter_.show(fmt::format("{}: requesting the {}", lease_.zone, request.kinds.front()));
-      enter(request);
+      enter(lease_, request, unix_time_s() + order_.patience_s);
+      rental_.save();
       if (&request == &requests.back()) return wait_for_machines(request);
       take_reply(request, rental_.gcloud.call(request.words, interrupts_.limits(1)));
       if (!lease_.failure.empty()) break;
@@ -82,31 +100,14 @@ class Bid {
   }
 
  private:
-  Resource& resource_of(const Request& request) {
-    return *std::find_if(
-        lease_.resources.begin(), lease_.resources.end(),
-        [&](const Resource& known) { return known.kind == request.kinds.front(); });
-  }
-
-  void enter(const Request& request) {
-    auto& resources = lease_.resources;
-    for (const auto& kind : request.kinds) resources.push_back({kind, lease_.name, lease_.zone});
-    std::sort(resources.begin(), resources.end(), [](const Resource& a, const Resource& b) {
-      return &kind_named(a.kind) < &kind_named(b.kind);
-    });
-    resource_of(request).settles_at = unix_time_s() + order_.patience_s;
-    rental_.save();
-  }
-
   void take_reply(const Request& request, const Reply& reply) {
-    auto& resource = resource_of(request);
+    auto& resource = resource_of(lease_, request);
     const double now = unix_time_s();
     // gcloud sends a create again after a server error, and can then collide with its own.
     const bool is_open = reply.fault == Fault::unknown || reply.outcome_is_open ||
                          reply.fault == Fault::already_exists;
     resource.settles_at = is_open ? now + order_.patience_s : 0;
-    resource.name_was_taken = reply.fault == Fault::already_exists;
-    if (reply.ok()) resource.seen_at = now;
+    if (reply.ok()) resource.seen_at = resource.seen_by_us_at = now;
     if (is_open && !resource.seen_at) {
       const auto found =
           look_for(rental_.gcloud, resource, rental_.ledger.id, interrupts_.limits());
@@ -115,10 +116,9 @@ class Bid {
     rental_.save();
     if (reply.ok() || (is_open && resource.seen_at)) return;
     if (resource.sighting == Sighting::foreign)
-      throw Error(
-          fmt::format("the name {} is taken by something that is not ours, and is left alone",
-                      lease_.name),
-          "try again: each rental has a new name");
+      throw Error(fmt::format("the name {} is taken by something that does not show our label",
+                              lease_.name),
+                  "try again: each rental has a new name");
     if (reply.fault != Fault::exhausted) throw reply.error("create the " + resource.describe());
     lease_.failure = reply.message;
   }
@@ -129,10 +129,13 @@ class Bid {
     record_observation(lease_, seen);
     if (was_news && seen.is_ours) rental_.save();
     if (seen.reply.needs_the_user()) throw seen.reply.error("watch " + lease_.name);
-    if (seen.phase == Phase::no_capacity) lease_.failure = seen.state;
+    if (seen.phase == Phase::no_capacity && (has_alternative_ || !seen.keeps_trying))
+      lease_.failure = seen.state;
+    if (order_.spot && seen.phase == Phase::failed && seen.is_ours && !is_creating)
+      lease_.failure = "it was taken back before it was ready: " + seen.state;
     // A create that is failing knows the reason, so it has the last word.
     if (!is_creating && seen.phase == Phase::missing) lease_.failure = "the request has vanished";
-    if (!is_creating && seen.phase == Phase::failed)
+    if (!is_creating && seen.phase == Phase::failed && lease_.failure.empty())
       throw Error(fmt::format("{} did not start: {}", lease_.name, seen.state),
                   "try again, or in other cloud.zones");
     meter_.show(fmt::format("{}: {}", lease_.zone,
@@ -142,11 +145,31 @@ class Bid {
                                                  : seen.state));
   }
 
+  /// Once the machines are near, it asks for their host keys at the same time, and so not when
+  /// they are being paid for. Compute Engine needs their names first.
+  Observation observe(bool is_near) {
+    const auto& route = route_named(order_.route);
+    const auto limits = interrupts_.limits();
+    std::vector<Machine> known(static_cast<std::size_t>(rental_.ledger.hosts));
+    std::future<Reply> asking;
+    if (is_near && !order_.is_flex_start()) {
+      asking = std::async(std::launch::async, [&] {
+        return route.identify(rental_.gcloud, lease_, false, known, limits);
+      });
+    }
+    auto seen = route.observe(rental_.gcloud, rental_.ledger, lease_, limits);
+    if (asking.valid()) asking.wait();
+    for (std::size_t i = 0; i < std::min(known.size(), seen.machines.size()); ++i)
+      seen.machines[i].host_keys = known[i].host_keys;
+    return seen;
+  }
+
   Observation wait_for_machines(const Request& request) {
     const double started_at = unix_time_s();
     const double deadline = lease_.requested_at + order_.wait_s;
     const auto insisted = interrupts_.limits(1).give_up;
     Creation creation(rental_.gcloud, request.words, order_.wait_s + CallLimits{}.timeout_s);
+    bool is_near = false;
     for (double pause_s = kHeadStartS;;) {
       if (!creation.is_running()) {
         interrupts_.pause(pause_s);
@@ -154,15 +177,15 @@ class Bid {
         take_reply(request, *reply);
       }
       // A create that is cut off unanswered and unseen could not be ruled out for minutes.
-      const bool may_leave = !creation.is_running() || resource_of(request).seen_at || insisted() ||
-                             unix_time_s() > resource_of(request).settles_at;
+      const bool may_leave = !creation.is_running() || resource_of(lease_, request).seen_at ||
+                             insisted() || unix_time_s() > resource_of(lease_, request).settles_at;
       if (may_leave) interrupts_.require_none();
       if (may_leave && lease_.failure.empty() && unix_time_s() > deadline)
         lease_.failure =
             fmt::format("not ready within cloud.wait, {}", human_duration(order_.wait_s));
       if (!lease_.failure.empty()) return {};
-      auto seen = route_named(order_.route)
-                      .observe(rental_.gcloud, rental_.ledger, lease_, interrupts_.limits());
+      auto seen = observe(is_near);
+      is_near = seen.phase == Phase::starting;
       take_observation(seen, creation.is_running());
       if (seen.phase == Phase::ready || !lease_.failure.empty()) return seen;
       // The time between READY and our next look is paid for, so it stays a small share.
@@ -174,6 +197,7 @@ class Bid {
   Rental& rental_;
   Lease& lease_;
   const Order& order_;
+  bool has_alternative_;
   Interrupts& interrupts_;
   Meter meter_;
 };
@@ -183,38 +207,52 @@ class Bid {
 LeasePlan plan_lease(const Order& order, const Ledger& ledger, const Preflight& project,
                      const std::string& zone) {
   const double now = unix_time_s();
+  const double lifetime_s = order.time_left_s(ledger);
   const Lease lease{.name = fmt::format("{}-{}-{}", kMark, ledger.id, ledger.leases.size() + 1),
                     .zone = zone,
                     .price_per_hour = order.price_in(zone),
                     .requested_at = now,
-                    .ends_at = now + order.wait_s + order.lifetime_s};
+                    .chips = order.accelerator.chips,
+                    .lifetime_s = lifetime_s,
+                    .ends_at = now + order.wait_s + lifetime_s};
   return {lease, route_named(order.route)
                      .requests(order, ledger, lease,
                                metadata_flags(private_folder(ledger.id), order, project))};
 }
 
-void record_observation(Lease& lease, const Observation& seen) {
-  if (seen.is_ours) lease.resources.front().seen_at = unix_time_s();
-  if (seen.is_billing && !lease.paid_from) lease.paid_from = unix_time_s();
-}
-
 Observation acquire(Rental& rental, const Order& order, const Preflight& project,
-                    Interrupts& interrupts) {
+                    const Search& search, Interrupts& interrupts) {
   write_file(rental.folder / "true", "TRUE");
   write_file(rental.folder / "false", "FALSE");
-  Strings failures;
-  for (const auto& zone : order.zones) {
+  const auto zones = order.zones.size();
+  const double started_at = unix_time_s();
+  Strings failures(zones);
+  for (std::size_t tries = 1; order.time_left_s(rental.ledger) > 0; ++tries) {
+    const auto& zone = order.zones[(tries - 1) % zones];
     const auto plan = plan_lease(order, rental.ledger, project, zone);
+    auto foreseen = rental.ledger;
+    foreseen.leases.push_back(plan.lease);
+    for (const auto& request : plan.requests)
+      enter(foreseen.leases.back(), request, unix_time_s() + order.patience_s);
+    search.announce(foreseen);
     auto& lease = rental.ledger.leases.emplace_back(plan.lease);
     write_file(rental.folder / kGuardFile, guard_script(rental.ledger, lease));
-    auto seen = Bid(rental, order, interrupts).make(plan.requests);
+    const bool has_alternative = search.persists ? zones > 1 : tries < zones;
+    auto seen = Bid(rental, order, has_alternative, interrupts).make(plan.requests);
     if (lease.failure.empty()) return seen;
-    failures.push_back(fmt::format("{}: {}", zone, lease.failure));
-    // The confirmed price is that of one lifetime, and of one machine at a time.
-    if (&zone == &order.zones.back() || lease.paid_from) break;
-    log_warning(failures.back());
-    if (!clear_lease(rental, lease, interrupts) || lease.paid_from) break;
+    const auto& failure = failures[(tries - 1) % zones] =
+        fmt::format("{}: {}", zone, lease.failure);
+    const double waited_s = unix_time_s() - started_at;
+    if (tries >= zones &&
+        (!search.persists || waited_s > static_cast<double>(zones) * order.wait_s))
+      break;
+    log_warning(failure);
+    // One machine at a time.
+    if (!clear_lease(rental, lease, interrupts)) break;
+    if (tries % zones == 0) interrupts.pause(std::clamp(waited_s / 4, 1.0, kLongestRestS));
+    interrupts.require_none();
   }
+  std::erase(failures, "");
   throw Error(fmt::format("no {} was to be had: {}", order.accelerator.name, join(failures, "; ")),
               "try later, with more cloud.zones, a longer cloud.wait or another cloud.route");
 }

@@ -9,8 +9,6 @@
 namespace tpu_run::cloud {
 namespace {
 
-constexpr std::size_t kMostCallsAtOnce = 8;
-
 /// Commands take a zone, and find the region in it.
 std::string zone_of(const Json& item) {
   const auto path = split(text_at(item, "/name"), '/');
@@ -72,7 +70,7 @@ void list_project(const std::string& project, Holdings& holdings) {
 /// A list can miss what the ledger knows by name, and the ledger knows the true end.
 void add_from_ledger(const Ledger& ledger, const Lease& lease, Resource resource,
                      Holdings& holdings) {
-  const bool is_overdue = unix_time_s() > lease.ends_at;
+  const bool is_overdue = lease.is_overdue(unix_time_s());
   bool listed = false;
   for (auto& holding : holdings.found) {
     if (holding.kind != resource.kind || !holding.name.starts_with(resource.name)) continue;

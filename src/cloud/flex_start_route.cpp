@@ -10,11 +10,17 @@ namespace {
 
 using Phase = Observation::Phase;
 
-constexpr std::size_t kMostCallsAtOnce = 8;
-
 std::string regional_path(const Order& order, const Lease& lease, const char* collection) {
   return fmt::format("projects/{}/regions/{}/{}/{}", order.project, region_of(lease.zone),
                      collection, lease.name);
+}
+
+Strings provisioning_flags(const Order& order, const Lease& lease) {
+  // A group's spot VMs can only be stopped, and so have no limit but the guard's.
+  if (order.spot) return {"--provisioning-model=SPOT", "--instance-termination-action=STOP"};
+  return {"--provisioning-model=FLEX_START",
+          fmt::format("--max-run-duration={:.0f}s", lease.lifetime_s),
+          "--instance-termination-action=DELETE"};
 }
 
 Request template_request(const Order& order, const Ledger& ledger, const Lease& lease,
@@ -30,15 +36,13 @@ Request template_request(const Order& order, const Ledger& ledger, const Lease& 
                        "--machine-type=" + accelerator.machine_type,
                        "--image-family=" + accelerator.image_family,
                        "--image-project=" + accelerator.image_project,
-                       "--provisioning-model=FLEX_START",
-                       fmt::format("--max-run-duration={:.0f}s", order.lifetime_s),
-                       "--instance-termination-action=DELETE",
                        "--maintenance-policy=TERMINATE",
                        "--labels=" + marks_of(ledger.id, lease, ledger.hosts),
                        kCloudPlatformScope} +
-               metadata + flag_if_set("--service-account", order.service_account) +
+               provisioning_flags(order, lease) + metadata +
+               flag_if_set("--service-account", order.service_account) +
                flag_if_set("--subnet", order.subnet) + flag_if_set("--disk", disk);
-  if (order.iap) words.emplace_back("--no-address");
+  if (order.is_private()) words.emplace_back("--no-address");
   if (accelerator.machine_type == "ct6e-standard-8t") words.emplace_back("--threads-per-core=1");
   return {{"template"}, words + order.create_args};
 }
@@ -50,14 +54,26 @@ void observe_errors(Observation& seen, const Json& errors) {
     const bool elsewhere_may_do =
         contains(code, "EXHAUSTED") || contains(code, "QUOTA") || code == "INTERNAL_ERROR";
     seen.phase = elsewhere_may_do ? Phase::no_capacity : Phase::failed;
+    seen.keeps_trying = elsewhere_may_do;
     seen.state = fmt::format("{}: {}", code, text_at(entry, "/error/message"));
   }
 }
 
-bool is_still_forming(const Json& group) {
-  const auto applied = list_at(group, "/status/appliedAcceleratorTopologies");
-  return std::any_of(applied.begin(), applied.end(),
-                     [](const Json& topology) { return text_at(topology, "/state") != "ACTIVE"; });
+/// Its VMs are running and paid for before a slice is formed, and also if it never will be.
+void observe_topology(Observation& seen, const Reply& group) {
+  const auto wait = [&] {
+    seen.phase = Phase::starting;
+    seen.state = "forming the slice";
+  };
+  if (!group.ok()) wait();
+  for (const auto& topology : list_at(group.json, "/status/appliedAcceleratorTopologies")) {
+    const auto state = text_at(topology, "/state");
+    if (state != "ACTIVE") wait();
+    if (state != "FAILED") continue;
+    seen.phase = Phase::failed;
+    seen.state = "the slice could not be formed: " + compact_json(member(topology, "stateDetails"));
+    return;
+  }
 }
 
 Observation observe_machines(const Reply& listed, const Ledger& ledger) {
@@ -130,15 +146,14 @@ class FlexStart : public Route {
     if (!listed.ok()) return {.reply = listed};
     auto seen = observe_machines(listed, ledger);
     const auto ask_group = [&](const char* verb) {
-      return gcloud.call(kind_named("group").command(verb, {lease.name}, lease.zone), limits).json;
+      return gcloud.call(kind_named("group").command(verb, {lease.name}, lease.zone), limits);
     };
-    const bool lacks_machines = seen.phase == Phase::starting && seen.state == "RUNNING";
-    if (seen.phase == Phase::waiting || lacks_machines)
-      observe_errors(seen, ask_group("list-errors"));
-    if (seen.phase == Phase::ready && ledger.hosts > 1 && is_still_forming(ask_group("describe"))) {
-      seen.phase = Phase::starting;
-      seen.state = "forming the slice";
-    }
+    // The errors are a history, which says nothing once every VM is on its way.
+    if (seen.phase == Phase::waiting ||
+        (seen.phase == Phase::starting && std::ssize(listed.json) < ledger.hosts))
+      observe_errors(seen, ask_group("list-errors").json);
+    if (seen.phase == Phase::ready && ledger.hosts > 1)
+      observe_topology(seen, ask_group("describe"));
     return seen;
   }
 

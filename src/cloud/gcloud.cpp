@@ -23,10 +23,11 @@ Variables gcloud_variables() {
   return variables;
 }
 
-/// People keep tokens in metadata, and a login profile lists their other keys.
+/// People keep tokens in metadata, and the others name accounts and people.
 Json without_private_parts(Json value) {
   if (value.is_object()) {
-    for (const auto* key : {"metadata", "commonInstanceMetadata", "sshPublicKeys"})
+    for (const auto* key : {"metadata", "commonInstanceMetadata", "loginProfile",
+                            "billingAccountName", "bindings", "acl", "defaultObjectAcl"})
       value.erase(key);
   }
   if (value.is_structured()) {
@@ -38,8 +39,8 @@ Json without_private_parts(Json value) {
 }  // namespace
 
 Strings Gcloud::command_line(Strings words) const {
-  return Strings{"gcloud"} + std::move(words) +
-         Strings{"--project=" + project_, "--format=json", "--quiet"};
+  if (!project_.empty()) words.push_back("--project=" + project_);
+  return Strings{"gcloud"} + std::move(words) + Strings{"--format=json", "--quiet"};
 }
 
 Reply Gcloud::call(const Strings& words, const CallLimits& limits) {

@@ -5,21 +5,18 @@
 #include "tpu_run/workers/embedded.hpp"
 
 namespace tpu_run::cloud {
-namespace {
 
-/// By lease, so that an image made from an earlier VM brings no deadline with it.
-std::string folder_of(const Lease& lease) { return "/var/lib/tpu-run-guard/" + lease.name; }
-
-}  // namespace
+// By lease, so that an image made from an earlier VM brings no deadline with it.
+std::string guard_folder(const Lease& lease) { return "/var/lib/tpu-run-guard/" + lease.name; }
 
 std::string guard_script(const Ledger& ledger, const Lease& lease) {
   const auto target = route_named(ledger.route).guard_target(ledger, lease);
   const Variables settings{
-      {"folder", folder_of(lease)},
+      {"folder", guard_folder(lease)},
       {"api", target.api},
       {"target", fmt::format("{}/{}{}", target.collection, lease.name, target.query)},
       {"probe", fmt::format("{}/{}-probe", target.collection, lease.name)},
-      {"lifetime_s", fmt::format("{:.0f}", ledger.lifetime_s)},
+      {"lifetime_s", fmt::format("{:.0f}", lease.lifetime_s)},
       // It counts from the boot, and we count from when every host is ready.
       {"reach_s", fmt::format("{:.0f}", 3 * ledger.patience_s)}};
   std::string script(embedded_files().at("guard.sh"));
@@ -31,7 +28,17 @@ std::string guard_script(const Ledger& ledger, const Lease& lease) {
 Strings guard_query(const Lease& lease) {
   return {"sh", "-c",
           R"sh(cd "$1" && : >>inbox/reached && echo "guard $(cat status) $(date +%s)")sh", "sh",
-          folder_of(lease)};
+          guard_folder(lease)};
+}
+
+Strings guard_release(const Lease& lease, double after_s) {
+  return {
+      "sh",
+      "-c",
+      R"sh(cd "$1/inbox" && { [ -s job ] || echo none >job; } && echo $(($(date +%s) + $2)) >"done-$(cat job)")sh",
+      "sh",
+      guard_folder(lease),
+      fmt::format("{:.0f}", after_s)};
 }
 
 std::optional<GuardReport> read_guard_report(const std::string& output) {

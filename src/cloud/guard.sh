@@ -1,6 +1,7 @@
 #!/bin/sh
-# The VM's start-up script. It deletes the resource that owns this VM when the lifetime ends, or
-# if tpu-run never reaches the VM. It runs at every boot, and its deadlines are kept on disk.
+# The VM's start-up script. It deletes the resource that owns this VM when the lifetime ends, if
+# tpu-run never reaches the VM, or once the last job's run is safe and nothing holds the rental.
+# It runs at every boot, and its deadlines are kept on disk.
 # tpu-run puts these settings above this comment.
 : "${folder:?}" "${api:?}" "${target:?}" "${probe:?}" "${lifetime_s:?}" "${reach_s:?}"
 api=${TPU_RUN_GUARD_API:-$api}
@@ -14,7 +15,7 @@ request_delete() {
   [ -n "$token" ] || { echo 000 && return; }
   # On stdin, since every user can read a process's arguments.
   printf 'Authorization: Bearer %s\n' "$token" |
-    curl --silent --max-time 30 --header @- --request DELETE --output "$folder/reply" \
+    curl --silent --max-time 30 --header @- --request DELETE --output /dev/null \
       --write-out '%{http_code}' "$api/$1"
 }
 
@@ -22,7 +23,14 @@ keep() {
   printf '%s\n' "$2" >"$folder/$1.new" && sync "$folder/$1.new" && mv "$folder/$1.new" "$folder/$1"
 }
 
+# inbox/job names the last job, and its inbox/done-JOB holds the time from which we may go.
+is_released() {
+  [ -s "$folder/inbox/job" ] && released=$(cat "$folder/inbox/done-$(cat "$folder/inbox/job")") &&
+    [ "$(date +%s)" -ge "$released" ]
+} 2>/dev/null
+
 is_due() {
+  ! is_released || return 0
   age_s=$(($(date +%s) - booted))
   [ "$age_s" -ge "$lifetime_s" ] || { [ "$age_s" -ge "$reach_s" ] && [ ! -e "$folder/inbox/reached" ]; }
 }
@@ -42,7 +50,7 @@ watch_over() {
   until is_due; do sleep 1; done
   # Success ends this loop with the machine.
   while :; do
-    request_delete "$target" >"$folder/deleted"
+    request_delete "$target" >/dev/null
     sleep 5
   done
 }

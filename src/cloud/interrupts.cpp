@@ -14,11 +14,23 @@ int Interrupts::count() {
 
 std::optional<int> Interrupts::first() { return count() > 0 ? first_ : std::nullopt; }
 
+bool Interrupts::has_any() {
+  const std::lock_guard lock(mutex_);
+  return count_ > 0;
+}
+
+int Interrupts::count_typed() {
+  count();
+  const std::lock_guard lock(mutex_);
+  return typed_;
+}
+
 void Interrupts::add(std::optional<int> signal) {
   // A suspended controller would leave the meter running.
   if (!signal || signal == SIGTSTP) return;
   const std::lock_guard lock(mutex_);
   if (count_++ == 0) first_ = signal;
+  if (signal == SIGINT || signal == SIGQUIT) ++typed_;
 }
 
 void Interrupts::pause(double seconds) {

@@ -18,6 +18,7 @@ void sort_out(Look& look, const Kind& kind, const Json& items, const Resource& r
     if (!is_it) continue;
     if (kind.role == Kind::Role::leftover || kind.label_of(item, kMark) == rental_id) {
       look.names.push_back(name);
+      look.state = state_of(item);
       look.is_billing = look.is_billing || is_billing_state(state_of(item));
     }
     look.sighting = look.names.empty() ? Sighting::foreign : Sighting::present;
@@ -67,10 +68,15 @@ Strings Kind::list_command(const std::string& prefix, const std::string& zone) c
     return list + Strings{"--zone=" + (zone.empty() ? "-" : zone), "--filter=name~" + prefix,
                           "--log-http"};
   auto words = list + Strings{"--filter=name~^" + prefix};
-  // So that an outage elsewhere leaves no doubt here. The list of policies has no such flag.
+  // So that an outage elsewhere leaves no doubt here. That flag is deprecated for policies.
   if (!zone.empty() && name != "policy")
     words.push_back(api == Api::zonal ? "--zones=" + zone : "--regions=" + region_of(zone));
   return words;
+}
+
+std::vector<Strings> Kind::look_commands(const std::string& name, const std::string& zone) const {
+  if (api != Api::tpu) return {list_command(name, zone)};
+  return {command("describe", {name}, zone), list_command(name, zone)};
 }
 
 Strings Kind::delete_command(const Strings& names, const std::string& zone) const {
@@ -101,15 +107,16 @@ Look look_for(Gcloud& gcloud, const Resource& resource, const std::string& renta
     look.calls.push_back(look.reply.call);
     return look.reply.ok();
   };
-  if (kind.api == Kind::Api::tpu) {
-    if (ask(kind.command("describe", {resource.name}, resource.zone))) {
+  const auto commands = kind.look_commands(resource.name, resource.zone);
+  if (commands.size() > 1) {
+    if (ask(commands.front())) {
       auto item = look.reply.json.is_object() ? look.reply.json : Json::object();
       item["name"] = resource.name;
       sort_out(look, kind, Json::array({item}), resource, rental_id);
     }
     if (look.reply.fault != Fault::not_found) return look;
   }
-  if (ask(kind.list_command(resource.name, resource.zone)) && look.reply.json.is_array())
+  if (ask(commands.back()) && look.reply.json.is_array())
     sort_out(look, kind, look.reply.json, resource, rental_id);
   return look;
 }

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tpu_run/bucket/job_objects.hpp"
 #include "tpu_run/config/keys.hpp"
 #include "tpu_run/config/secrets.hpp"
+#include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/error.hpp"
 
 namespace tpu_run::cloud {
@@ -30,11 +32,6 @@ void require_keys(const Json& cloud) {
                 fmt::format("add it to the config, or --set cloud.{}=...: {}", key,
                             find_key("cloud." + key)->description));
   }
-  if (cloud.at("bucket") != "none")
-    throw Error("this release cannot keep a run in a bucket", R"(set cloud.bucket to "none")");
-  if (cloud.value("spot", false))
-    throw Error("spot capacity can vanish with the only copy of the run, so it needs a bucket",
-                "this release has no buckets: remove cloud.spot");
 }
 
 /// These would undo the ledger, the guard or the price.
@@ -43,7 +40,8 @@ void require_harmless(const Strings& flags, const Config& config) {
       "--(project|zone|region|labels|metadata-from-file|async|format|flags-file|log-http|scopes|"
       "no-scopes|spot|preemptible|accelerator-type|type|topology|machine-type|node-id|node-count|"
       "provisioning-model|max-run-duration|termination-time|instance-termination-action|"
-      "instance-template-region|valid-until-.*|no-boot-disk-auto-delete|account|configuration)"
+      "instance-template-region|valid-until-.*|no-boot-disk-auto-delete|account|configuration|"
+      "impersonate-service-account|access-token-file|create-disk)"
       "(=.*)?|.*(startup-script|ssh-keys|enable-guest-attributes).*");
   const Secrets secrets(config, own_variables());
   for (const auto& flag : flags) {
@@ -82,25 +80,26 @@ void require_offered(const Order& order) {
                 "set cloud.route to flex-start");
 }
 
-void fit_lifetime(Order& order, std::optional<double> max_cost) {
+void fit_lifetime(Order& order) {
+  const auto max_cost = order.max_cost;
   const auto price = order.highest_price();
   if (max_cost && !price)
     throw Error(fmt::format("cloud.max_cost cannot be kept: no price is known for {} in {}",
                             order.accelerator.name, list_briefly(order.zones)),
                 "set cloud.price_per_hour");
-  if (max_cost && order.worst_cost() > max_cost) {
+  if (max_cost && order.cost_of(order.lifetime_s) > max_cost) {
     order.lifetime_s = *max_cost / *price * 3600;
     order.lifetime_was_shortened = true;
   }
   order.lifetime_s = std::floor(order.lifetime_s + 1e-6);
   const auto* limit = order.lifetime_was_shortened ? "cloud.max_cost" : "cloud.lifetime";
-  const bool fits = order.is_flex_start() ? order.lifetime_s >= kShortestFlexStartS &&
+  const bool fits = order.has_run_limit() ? order.lifetime_s >= kShortestFlexStartS &&
                                                 order.lifetime_s <= kLongestFlexStartS
                                           : order.lifetime_s >= 1;
   if (fits) return;
   throw Error(
       fmt::format("{} allows {}, which cannot be rented", limit, human_duration(order.lifetime_s)),
-      order.is_flex_start() ? "flex-start runs from 10 minutes to 7 days"
+      order.has_run_limit() ? "flex-start runs from 10 minutes to 7 days"
                             : fmt::format("raise {}", limit));
 }
 
@@ -121,7 +120,16 @@ Order::Order(const Config& config) {
   lifetime_s = cloud.at("lifetime");
   patience_s = cloud.value("patience", kDefaultPatienceS);
   own_price = number_from_json(member(cloud, "price_per_hour"));
-  fit_lifetime(*this, number_from_json(member(cloud, "max_cost")));
+  max_cost = number_from_json(member(cloud, "max_cost"));
+  spot = cloud.value("spot", false);
+  fit_lifetime(*this);
+  bucket = bucket_in(config).value_or("");
+  if (spot && bucket.empty())
+    throw Error("spot capacity can vanish with the only copy of the run, so it needs a bucket",
+                "set cloud.bucket to gs://BUCKET/runs, or remove cloud.spot");
+  addresses = job_addresses(config);
+  if (!bucket.empty()) addresses.push_back(bucket);
+  allow_egress = cloud.value("allow_egress", false);
   service_account = cloud.value("service_account", "");
   subnet = cloud.value("subnet", "");
   data_disk = cloud.value("data_disk", "");
@@ -129,12 +137,17 @@ Order::Order(const Config& config) {
   create_args = cloud.value("create_args", Strings{});
   require_harmless(create_args, config);
   iap = cloud.value("iap", false);
+  jump_host = cloud.value("jump_host", "");
+  require_form("jump_host", jump_host, R"((\w[\w.@:,-]*)?)", "ada@jump.example.com, or an alias");
+  if (iap && !jump_host.empty())
+    throw Error("cloud.iap and cloud.jump_host exclude each other", "remove one of them");
   os_login = member(cloud, "os_login").get<std::optional<bool>>();
   may_trust_first_use = member(cloud, "host_keys") == "trust-first-use";
 }
 
 std::optional<double> Order::price_in(const std::string& zone) const {
-  return own_price ? own_price : accelerator.price_per_hour(is_flex_start(), zone);
+  // Spot prices change too often to list, and stay below those on demand.
+  return own_price ? own_price : accelerator.price_per_hour(has_run_limit(), zone);
 }
 
 std::optional<double> Order::highest_price() const {
@@ -147,9 +160,35 @@ std::optional<double> Order::highest_price() const {
   return highest;
 }
 
-std::optional<double> Order::worst_cost() const {
+std::optional<double> Order::cost_of(double seconds) const {
   const auto price = highest_price();
-  return price ? std::optional(*price * lifetime_s / 3600) : std::nullopt;
+  return price ? std::optional(*price * seconds / 3600) : std::nullopt;
+}
+
+double Order::time_left_s(const Ledger& ledger) const {
+  const double now = unix_time_s();
+  double left = lifetime_s - ledger.paid_s(now);
+  // Earlier leases may have been dearer.
+  if (const auto price = highest_price(); max_cost && price > 0.0)
+    left = std::min(left, (*max_cost - ledger.cost(now).value_or(0)) / price.value_or(1) * 3600);
+  left = std::floor(left + 1e-6);
+  return left < (has_run_limit() ? kShortestFlexStartS : 1) ? 0 : left;
+}
+
+std::optional<std::string> bucket_in(const Config& config) {
+  const auto& given = member(member(config.values, "cloud"), "bucket");
+  if (given.is_null()) return std::nullopt;
+  const auto text = json_text(given);
+  return lower(trim(text)) == "none" ? "" : bucket::checked_address(text, "cloud.bucket");
+}
+
+Strings job_addresses(const Config& config) {
+  Strings addresses;
+  for (const auto& input : bucket::bucket_inputs(config.values))
+    addresses.push_back(bucket::checked_address(input, "an input"));
+  if (auto folder = bucket::checkpoint_address(config.values, "RUN_ID"); !folder.empty())
+    addresses.push_back(std::move(folder));
+  return addresses;
 }
 
 void require_project_id(const std::string& project) {

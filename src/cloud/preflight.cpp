@@ -1,5 +1,8 @@
 #include "tpu_run/cloud/preflight.hpp"
 
+#include <set>
+
+#include "tpu_run/bucket/store.hpp"
 #include "tpu_run/cloud/route.hpp"
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/os/parallel.hpp"
@@ -12,7 +15,6 @@ using Level = Finding::Level;
 /// The oldest release that was tried, and the first with FLEX_START outside beta.
 constexpr int kOldestGcloud = 528;
 constexpr int kOldestGcloudForFlexStart = 539;
-constexpr std::size_t kMostCallsAtOnce = 8;
 
 Finding unanswered(Level level, const char* name, const Reply& reply, const std::string& action) {
   const auto error = reply.error(action);
@@ -63,6 +65,70 @@ Finding judge_offer(const Reply& reply, const Order& order, const std::string& z
                     fmt::format("ask for {} in {}", name, zone));
 }
 
+/// The guard tests its permission only once it is paid for, and then we may not be there to hear.
+Finding judge_guard(const Reply& policy, const Json& project, const Order& order) {
+  const auto account = order.service_account.empty() ? text_at(project, "/defaultServiceAccount")
+                                                     : order.service_account;
+  const auto roles =
+      Strings{"roles/owner", "roles/editor"} +
+      (order.is_flex_start() ? Strings{"roles/compute.admin", "roles/compute.instanceAdmin.v1"}
+                             : Strings{"roles/tpu.admin", "roles/tpu.editor"});
+  for (const auto& binding : list_at(policy.json, "/bindings")) {
+    const auto members = list_at(binding, "/members");
+    if (contains(roles, text_at(binding, "/role")) &&
+        std::find(members.begin(), members.end(), "serviceAccount:" + account) != members.end())
+      return {Level::ok, "guard", fmt::format("{} has {}", account, text_at(binding, "/role"))};
+  }
+  return {Level::note, "guard",
+          fmt::format("{} that the VM's service account may delete it; if it may not, and tpu-run "
+                      "is gone before the VM is ready, nothing keeps the lifetime",
+                      policy.ok() ? "the project's roles do not show" : "it could not be read"),
+          fmt::format("give {} the role {}", account, roles.back())};
+}
+
+Strings regions_of(const Json& bucket) {
+  static const std::map<std::string, Strings> kPairs{
+      {"nam4", {"us-central1", "us-east1"}},
+      {"eur4", {"europe-north1", "europe-west4"}},
+      {"asia1", {"asia-northeast1", "asia-northeast2"}}};
+  const auto location = lower(text_at(bucket, "/location"));
+  auto regions = kPairs.contains(location) ? kPairs.at(location) : Strings{location};
+  for (const auto& region : list_at(bucket, "/customPlacementConfig/dataLocations"))
+    regions.push_back(lower(json_text(region)));
+  return regions;
+}
+
+Finding judge_bucket(const Reply& reply, const std::string& bucket, const Strings& zones,
+                     bool allow_egress) {
+  const auto level = allow_egress ? Level::note : Level::problem;
+  if (reply.fault == Fault::not_found)
+    return {Level::problem, bucket, fmt::format("the bucket {} does not exist", bucket),
+            fmt::format("make it: `gcloud storage buckets create {} --location={}`", bucket,
+                        region_of(zones.front()))};
+  if (reply.fault == Fault::denied)
+    return {level, bucket, fmt::format("cannot tell where {} is: {}", bucket, reply.message),
+            "ask for storage.buckets.get on it, or set cloud.allow_egress to use it unseen"};
+  if (!reply.ok()) return unanswered(Level::problem, bucket.c_str(), reply, "read " + bucket);
+  const auto regions = regions_of(reply.json);
+  for (const auto& zone : zones) {
+    if (contains(regions, region_of(zone))) continue;
+    return {
+        level, bucket,
+        fmt::format("the bucket {} is in {}, so each byte between it and {} is charged as egress",
+                    bucket, regions.front(), zone),
+        "use a bucket and zones of one region, or set cloud.allow_egress"};
+  }
+  return {Level::ok, bucket, "is in " + regions.front()};
+}
+
+std::vector<Strings> bucket_queries(const Strings& addresses) {
+  std::set<Strings> queries;
+  for (const auto& address : addresses)
+    queries.insert(
+        {"storage", "buckets", "describe", "--raw", "gs://" + bucket::bucket_of(address)});
+  return {queries.begin(), queries.end()};
+}
+
 bool asks_for_os_login(const Json& project) {
   for (const auto& item : list_at(project, "/commonInstanceMetadata/items")) {
     if (text_at(item, "/key") == "enable-oslogin") return lower(text_at(item, "/value")) == "true";
@@ -86,7 +152,9 @@ std::vector<Strings> preflight_queries(const Order& order) {
                                {"compute", "project-info", "describe"},
                                {"billing", "projects", "describe", order.project},
                                {"resource-manager", "org-policies", "describe",
-                                "compute.disableGuestAttributesAccess", "--effective"}};
+                                "compute.disableGuestAttributesAccess", "--effective"},
+                               {"projects", "get-iam-policy", order.project}};
+  for (auto& query : bucket_queries(order.addresses)) queries.push_back(std::move(query));
   for (const auto& zone : order.zones)
     queries.push_back(route_named(order.route).offer_query(order, zone));
   return queries;
@@ -122,8 +190,21 @@ Preflight examine_project(Gcloud& gcloud, const Order& order) {
       {Level::ok, "project", order.project + (found.os_login ? ", with OS Login" : "")});
   found.findings.push_back(judge_billing(billing, order));
   found.findings.push_back(judge_host_keys(policy, found.host_keys_hidden, order));
+  if (!order.has_run_limit())
+    found.findings.push_back(judge_guard(replies[4], project.json, order));
+  for (auto i = first_offer - bucket_queries(order.addresses).size(); i < first_offer; ++i)
+    found.findings.push_back(
+        judge_bucket(replies[i], queries[i].back(), order.zones, order.allow_egress));
   for (std::size_t i = 0; i < order.zones.size(); ++i)
     found.findings.push_back(judge_offer(replies[first_offer + i], order, order.zones[i]));
+  return found;
+}
+
+Preflight examine_buckets(Gcloud& gcloud, const Strings& addresses, const std::string& zone,
+                          bool allow_egress) {
+  Preflight found;
+  for (const auto& query : bucket_queries(addresses))
+    found.findings.push_back(judge_bucket(gcloud.call(query), query.back(), {zone}, allow_egress));
   return found;
 }
 

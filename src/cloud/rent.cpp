@@ -1,161 +1,216 @@
 #include "tpu_run/cloud/rent.hpp"
 
+#include "tpu_run/bucket/restore.hpp"
 #include "tpu_run/cloud/access.hpp"
 #include "tpu_run/cloud/acquire.hpp"
-#include "tpu_run/cloud/closing.hpp"
+#include "tpu_run/cloud/fetch.hpp"
 #include "tpu_run/cloud/job.hpp"
+#include "tpu_run/cloud/lookout.hpp"
+#include "tpu_run/cloud/meter.hpp"
+#include "tpu_run/cloud/retrieve.hpp"
 #include "tpu_run/cloud/teardown.hpp"
-#include "tpu_run/dossier/claims.hpp"
 #include "tpu_run/launch/run_folder.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/clock.hpp"
-#include "tpu_run/os/log.hpp"
+#include "tpu_run/remote/homecoming.hpp"
 
 namespace tpu_run::cloud {
 namespace {
 
-/// A config that says "cpu" for trials at home must not leave a paid TPU idle; only a flag can.
-LaunchRequest on_tpu(LaunchRequest request) {
-  request.sources.flags.emplace("platform", "tpu");
-  return request;
-}
+/// Takes one run through as many leases as it needs.
+class Controller {
+ public:
+  Controller(Rental& rental, Depot* depot, const Proposal& proposal, const Preflight& project,
+             Interrupts& interrupts)
+      : rental_(rental),
+        ledger_(rental.ledger),
+        depot_(depot),
+        proposal_(proposal),
+        order_(proposal.order),
+        project_(project),
+        interrupts_(interrupts) {}
 
-Plan plan_for(const LaunchRequest& request) {
-  const Order order{Config(request.sources.fresh_settings())};
-  std::vector<Host> hosts;
-  while (std::ssize(hosts) < order.accelerator.hosts)
-    hosts.push_back({fmt::format("rented-{}", hosts.size())});
-  return plan_remote(request, placement_on(hosts));
-}
-
-void require_no_rental(const fs::path& root) {
-  if (!fs::exists(root / kCloudFolder)) return;
-  throw Error(fmt::format("{} already holds a rental", root.string()),
-              fmt::format("choose another --run-dir; `tpu-run cloud down {}` ends that one",
-                          shell_quote(root.string())));
-}
-
-/// Runs a part of the rental whose failure must not keep the later parts from running.
-template <class Part>
-void attempt(Settlement& settlement, Part part) {
-  try {
-    part();
-  } catch (const std::exception& exception) {
-    const auto error = as_error(exception);
-    if (settlement.failure) return log_warning(error.what());
-    settlement.failure = error;
+  void rent_only(Settlement& settlement) {
+    if (!get_machines()) refuse_lost("it is gone");
+    hold(rental_, depot_, settlement);
   }
-}
 
-void settle(Rental& rental, Settlement& settlement, Interrupts& interrupts) {
-  auto& leases = rental.ledger.leases;
-  for (auto lease = leases.rbegin(); lease != leases.rend(); ++lease)
-    attempt(settlement, [&] { clear_lease(rental, *lease, interrupts); });
-  settlement.ledger = rental.ledger;
-  attempt(settlement, [&] {
-    close_dossier(rental, settlement.failure);
-    if (!settlement.is_unconfirmed()) rental.forget();
-  });
-  settlement.signal = interrupts.first();
-}
-
-void use(Rental& rental, Proposal& proposal, const Preflight& project, Settlement& settlement,
-         Interrupts& interrupts) {
-  const auto& [purpose, request, plan, order] = proposal;
-  const auto user = make_login(rental, order, project, interrupts);
-  auto hosts =
-      reach(rental, order, project, user, acquire(rental, order, project, interrupts), interrupts);
-  const auto& lease = rental.ledger.leases.back();
-  log_info(fmt::format("{} is ready in {}, and ends by itself at {}", lease.name, lease.zone,
-                       format_utc(lease.ends_at)));
-  if (purpose == Purpose::hold) {
-    rental.publish();
-    settlement.ledger = rental.ledger;
-    settlement.is_held = true;
-    return;
+  void run(bool is_running, const Dialogue& dialogue, Settlement& settlement) {
+    auto request = fix_request(proposal_.plan, proposal_.request, rental_.folder);
+    if (!is_running && !ledger_.leases.empty()) {
+      // No controller may have been there to see it.
+      auto& last = ledger_.leases.back();
+      last.was_preempted |=
+          !last.is_gone() && outcome_in(ledger_.run_dir).run.status == Status::preempted;
+      clear_leases();
+    }
+    for (;; is_running = false) {
+      StintEnd end{.loss = "lost before it was reached"};
+      if (is_running || get_machines()) {
+        ledger_.has_job = true;
+        rental_.save();
+        settlement.attempt([&] {
+          end.loss.clear();
+          end = run_job(
+              rental_,
+              {is_running ? std::nullopt : std::optional(request), ledger_, depot_,
+               proposal_.plan.config.grace, false, order_.spot, [&] { dialogue.started(ledger_); }},
+              interrupts_);
+        });
+      }
+      settlement.outcome = end.outcome;
+      if (end.loss.empty()) return keep_if_asked(settlement);
+      if (!recover(end.loss, settlement)) return;
+      request.resume = is_dossier(ledger_.run_dir);
+      // A refusal here costs nothing.
+      plan_remote(request, placement_on(stand_ins(order_), ledger_.address));
+    }
   }
-  // The folder is made, and the config that was confirmed is the one that runs.
-  const LaunchRequest fixed{.sources = {.file = request.sources.file,
-                                        .flags = plan.config.values,
-                                        .flags_are_complete = true},
-                            .run_dir = plan.root,
-                            .recovery = request.recovery};
-  settlement.outcome =
-      run_job(rental, fixed, placement_on(std::move(hosts)), plan.config.grace, interrupts);
-}
 
-bool is_closed(const Ledger& ledger) {
-  if (!ledger.is_gone() || fs::exists(private_folder(ledger.id)) || !is_dossier(ledger.run_dir))
-    return false;
-  return verify_dossier(ledger.run_dir, std::nullopt).claim("cleanup").status ==
-         Claim::Status::proven;
-}
+ private:
+  [[noreturn]] void refuse_lost(const std::string& how) const {
+    throw Error(fmt::format("{} was lost{}: {}", ledger_.leases.back().name,
+                            ledger_.has_job ? " while it had the job" : "", how),
+                depot_ == nullptr ? "the dossier holds all that had come home"
+                                  : fmt::format("go on with `{}`", resume_command(ledger_)));
+  }
+
+  /// False if they are lost before they are reached.
+  bool get_machines() {
+    const auto user = make_login(rental_, order_, project_, interrupts_);
+    const Search search{[this](const Ledger& foreseen) {
+                          if (depot_ != nullptr) depot_->write(foreseen);
+                        },
+                        has_lost_one_};
+    auto ready = acquire(rental_, order_, project_, search, interrupts_);
+    if (reach(rental_, order_, project_, user, std::move(ready), interrupts_).empty()) return false;
+    const auto& lease = ledger_.leases.back();
+    log_info(fmt::format("{} is ready in {}, and ends by itself at {}", lease.name, lease.zone,
+                         format_utc(lease.ends_at)));
+    return true;
+  }
+
+  /// A dead machine holds quota, and one that only seems dead must never run beside its successor.
+  void clear_leases() {
+    for (auto& lease : ledger_.leases) {
+      if (!clear_lease(rental_, lease, interrupts_))
+        throw Error(fmt::format("{} is not known to be gone, so no other is requested", lease.name),
+                    fmt::format("go on with `{}`", resume_command(ledger_)));
+    }
+  }
+
+  void keep_if_asked(Settlement& settlement) {
+    ledger_.has_job = is_away(ledger_.run_dir);
+    if (!ledger_.keep_s || ledger_.has_job) return;
+    start_countdown(rental_, depot_ != nullptr);
+    settlement.signal = interrupts_.first();
+    hold(rental_, depot_, settlement);
+  }
+
+  /// Deletes what is dead, and seals what the bucket has. Returns whether to request again.
+  bool recover(const std::string& loss, Settlement& settlement) {
+    if (depot_ == nullptr) refuse_lost("it is " + loss);
+    const fs::path root = ledger_.run_dir;
+    log_info(fmt::format("{} is {}", ledger_.leases.back().name, loss));
+    clear_leases();
+    const auto contents = depot_->read();
+    if (!contents || !contents->is_ours)
+      throw Superseded("another controller has taken over " + ledger_.address,
+                       fmt::format("`tpu-run status {}` shows where it stands", ledger_.address));
+    learn_from(*contents, ledger_);
+    retrieve(*depot_, *contents, root, Machines::are_gone);
+    auto& lease = ledger_.leases.back();
+    if (is_dossier(root)) settlement.outcome = outcome_in(root);
+    const auto status = settlement.outcome ? settlement.outcome->run.status : Status::preempted;
+    const bool ran_here = bucket::opened_at(root) > lease.requested_at;
+    // It ended by itself, and its host then ended the rental.
+    if (ran_here && (status == Status::completed || (status != Status::preempted && loss == kGone)))
+      return false;
+    if (!order_.spot && loss == kGone)
+      refuse_lost("someone has deleted it, or its lifetime is over");
+    lease.was_preempted = has_lost_one_ = true;
+    ledger_.has_job = false;
+    rental_.save();
+    interrupts_.require_none();
+    const double left_s = order_.time_left_s(ledger_);
+    if (left_s <= closing_time_s(left_s, proposal_.plan.config.grace))
+      throw Error(
+          fmt::format("too little of the lifetime is left to request again: {}",
+                      describe_spending(ledger_)),
+          fmt::format("go on with `{} --set cloud.lifetime=TOTAL`", resume_command(ledger_)));
+    const auto saved = settlement.outcome ? settlement.outcome->run.checkpoint_step : std::nullopt;
+    log_warning(fmt::format(
+        "preempted, {}; requesting again, with {} of the lifetime left",
+        saved ? fmt::format("and step {} is safe", *saved) : "before any checkpoint was safe",
+        human_duration(left_s)));
+    return true;
+  }
+
+  Rental& rental_;
+  Ledger& ledger_;
+  Depot* depot_;
+  const Proposal& proposal_;
+  const Order& order_;
+  const Preflight& project_;
+  Interrupts& interrupts_;
+  bool has_lost_one_ = false;
+};
 
 }  // namespace
 
-Proposal::Proposal(LaunchRequest asked, Purpose purpose)
-    : purpose(purpose),
-      request(on_tpu(std::move(asked))),
-      plan(plan_for(request)),
-      order(plan.config) {
-  require_no_rental(plan.root);
-#ifndef __x86_64__
-  if (purpose == Purpose::run_job)
-    throw Error("TPU hosts are x86-64, and could not run this build of tpu-run",
-                "use an x86-64 build");
-#endif
-  const double closing_s = closing_time_s(order.lifetime_s, plan.config.grace);
-  if (purpose == Purpose::run_job && closing_s >= order.lifetime_s)
-    throw Error(
-        fmt::format("a lifetime of {} leaves the job no time: it needs {} to stop and come home",
-                    human_duration(order.lifetime_s), human_duration(closing_s)),
-        "raise cloud.lifetime or cloud.max_cost, or lower grace");
-}
-
-bool Settlement::is_unconfirmed() const {
-  const auto cleanup = judge_cleanup(ledger);
-  return !is_held && cleanup.resources > 0 && !cleanup.is_proven();
-}
-
-Settlement rent(Proposal proposal, const std::function<void()>& confirm) {
-  auto& plan = proposal.plan;
-  Gcloud gcloud(proposal.order.project);
-  const auto project = examine_project(gcloud, proposal.order);
-  project.require_ready();
-  confirm();
-  Interrupts interrupts;
-  NewFolder folder(plan);
-  auto ledger = new_ledger(proposal.order, plan.root);
-  ledger.gcloud_version = project.gcloud_version;
-  Rental rental(std::move(ledger), gcloud);
-  // Of two commands that were given the same folder, one makes this.
-  if (!fs::create_directory(plan.root / kCloudFolder)) {
-    rental.forget();
-    require_no_rental(plan.root);
+Settlement rent(Wish wish, const Dialogue& dialogue) {
+  wish.request = complete_request(std::move(wish.request));
+  auto past = wish.request.resume ? look_back(wish.request.run_dir.value()) : Past{};
+  if (past.has_just_completed && !wish.request.sources.flags.contains("steps")) {
+    auto settlement = take_down(wish.request.run_dir.value());
+    settlement.outcome = outcome_in(wish.request.run_dir.value());
+    return settlement;
   }
-  folder.keep();
+  Proposal proposal(wish, past);
+  auto& [request, order, plan, ledger] = proposal;
+  Gcloud gcloud(order.project);
+  const auto project = examine_project(gcloud, order);
+  project.require_ready();
+  dialogue.confirm(proposal.facts(), proposal.worst_cost());
+  dialogue.begin();
+  Interrupts interrupts;
+  std::optional<NewFolder> folder;
+  if (!request.resume) folder.emplace(plan);
+  ledger.run_dir = fs::absolute(plan.root).lexically_normal();
+  ledger.lodging.reset();
+  const auto depot = past.depot ? std::move(past.depot) : depot_of(ledger, order.patience_s);
+  if (depot) {
+    depot->store.limits.give_up = interrupts.limits(1).give_up;
+    depot->write(ledger);
+  }
+  Rental rental(ledger, gcloud);
+  // Of two commands that were given the same folder, one makes this.
+  if (folder && !fs::create_directory(plan.root / kCloudFolder)) {
+    rental.forget();
+    refuse_busy(plan.root);
+  }
+  if (folder) folder->keep();
   Settlement settlement;
-  attempt(settlement, [&] {
+  settlement.attempt([&] {
+    auto& own = rental.ledger;
+    if (past.contents) learn_from(*past.contents, own);
+    take_order(own, order);
+    own.gcloud_version = project.gcloud_version;
+    own.keep_s = past.is_running ? own.keep_s : wish.keep_s;
+    own.is_held = false;
+    own.lodging.reset();
+    own.guest_dir.clear();
+    own.failure.clear();
     write_atomically(rental.folder, kConfigFile,
                      pretty_json(plan.secrets.mask_config(plan.config)));
     rental.save();
-    log_info(fmt::format("rental {} is on record in {}", rental.ledger.id, plan.root.string()));
-    use(rental, proposal, project, settlement, interrupts);
+    log_info(fmt::format("rental {} is on record in {}{}", own.id, plan.root.string(),
+                         depot ? " and " + own.address : ""));
+    Controller controller(rental, depot.get(), proposal, project, interrupts);
+    wish.purpose == Purpose::hold ? controller.rent_only(settlement)
+                                  : controller.run(past.is_running, dialogue, settlement);
   });
-  if (!settlement.is_held) settle(rental, settlement, interrupts);
-  return settlement;
-}
-
-Settlement take_down(const std::string& dossier_or_id) {
-  Settlement settlement{find_ledger(dossier_or_id)};
-  attempt(settlement, [&] {
-    if (is_closed(settlement.ledger)) return;
-    Gcloud gcloud(settlement.ledger.project);
-    Rental rental(settlement.ledger, gcloud);
-    Interrupts interrupts;
-    attempt(settlement, [&] { rescue_job(rental, interrupts); });
-    settle(rental, settlement, interrupts);
-  });
+  if (!settlement.is_held) settle(rental, depot.get(), settlement, interrupts);
   return settlement;
 }
 

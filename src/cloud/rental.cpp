@@ -1,8 +1,10 @@
 #include "tpu_run/cloud/rental.hpp"
 
+#include <re2/re2.h>
 #include <algorithm>
 #include <csignal>
 
+#include "tpu_run/cloud/usage.hpp"
 #include "tpu_run/dossier/names.hpp"
 #include "tpu_run/dossier/publication.hpp"
 #include "tpu_run/os/atomic_files.hpp"
@@ -73,6 +75,10 @@ std::string down_command(const Ledger& ledger) {
   return "tpu-run cloud down " + (folder.empty() ? ledger.id : shell_quote(folder));
 }
 
+std::string resume_command(const Ledger& ledger) {
+  return "tpu-run cloud run --resume --run-dir " + shell_quote(nearby_run_dir(ledger));
+}
+
 void mention_overdue_rentals() {
   try {
     Strings damaged;
@@ -88,16 +94,76 @@ void mention_overdue_rentals() {
   }
 }
 
-Ledger new_ledger(const Order& order, const fs::path& run_dir) {
+Ledger new_ledger(const fs::path& run_dir) {
   return {.schema_version = kSchemaVersion,
           .id = random_hex(6),
-          .run_dir = fs::absolute(run_dir).lexically_normal(),
-          .project = order.project,
-          .route = order.route,
-          .accelerator = order.accelerator.name,
-          .hosts = order.accelerator.hosts,
-          .lifetime_s = order.lifetime_s,
-          .patience_s = order.patience_s};
+          .run_dir = fs::absolute(run_dir).lexically_normal()};
+}
+
+void take_order(Ledger& ledger, const Order& order) {
+  if (!ledger.leases.empty() && ledger.project != order.project)
+    throw Error(
+        fmt::format("this run was rented in {}, and one ledger has one project", ledger.project),
+        "leave cloud.project as it was");
+  ledger.project = order.project;
+  ledger.route = order.route;
+  ledger.accelerator = order.accelerator.name;
+  ledger.hosts = order.accelerator.hosts;
+  ledger.lifetime_s = order.lifetime_s;
+  ledger.patience_s = order.patience_s;
+  take_bucket(ledger, order.bucket);
+}
+
+void take_bucket(Ledger& ledger, const std::string& bucket) {
+  if (bucket == ledger.bucket) return;
+  if (!ledger.bucket.empty())
+    throw Error(fmt::format("this run is kept in {}, and cannot move", ledger.bucket),
+                "leave cloud.bucket as it was");
+  const auto folder = fs::path(ledger.run_dir + '/').parent_path();
+  auto name = folder.filename().string().substr(0, 80);
+  RE2::GlobalReplace(&name, R"([^\w-])", "-");
+  ledger.bucket = bucket;
+  ledger.address = fmt::format("{}/{}-{}", bucket, name, ledger.id);
+}
+
+void distrust(Lease& lease) {
+  for (auto& resource : lease.resources) {
+    resource.proof.clear();
+    if (std::exchange(resource.seen_at, std::nullopt)) resource.settles_at = 0;
+  }
+}
+
+std::optional<Ledger> open_ledger(const std::string& rental_id) {
+  Strings damaged;
+  for (auto& ledger : open_ledgers(damaged)) {
+    if (ledger.id == rental_id) return std::move(ledger);
+  }
+  return std::nullopt;
+}
+
+std::optional<pid_t> controller_of(const fs::path& root) {
+  if (!fs::exists(root / kCloudFolder / kLedgerFile)) return std::nullopt;
+  Strings damaged;
+  for (const auto& ledger : open_ledgers(damaged)) {
+    std::error_code gone;
+    if (!fs::equivalent(root, ledger.guest_dir.empty() ? ledger.run_dir : ledger.guest_dir, gone))
+      continue;
+    if (const auto owner = probe_lock(private_folder(ledger.id) / kLockFile).owner; owner > 0)
+      return owner;
+  }
+  return std::nullopt;
+}
+
+void publish_ledger(const Ledger& ledger, const std::string& calls) {
+  const auto cloud = fs::path(ledger.run_dir) / kCloudFolder;
+  fs::create_directory(cloud);
+  remove_drafts(cloud);
+  AtomicFiles files(cloud);
+  files.add(kCallsFile, calls);
+  files.add(kLedgerFile, serialize(ledger));
+  files.add(kCleanupFile, pretty_json(describe_cleanup(ledger, unix_time_s())));
+  files.add(kUsageFile, pretty_json(describe_usage(ledger)));
+  files.commit();
 }
 
 Ledger find_ledger(const std::string& dossier_or_id) {
@@ -120,7 +186,6 @@ Ledger find_ledger(const std::string& dossier_or_id) {
     throw Error(fmt::format("no rental is on record for {}", dossier_or_id),
                 "`tpu-run cloud audit` lists what is rented");
   auto ledger = read_ledger(copy);
-  require_project_id(ledger.project);
   ledger.run_dir = run_dir;
   return ledger;
 }
@@ -133,30 +198,27 @@ Rental::Rental(Ledger taken, Gcloud& gcloud)
       lock_(take_over(folder)) {
   const auto cloud = fs::path(ledger.run_dir) / kCloudFolder;
   // The other controller may have gone on since the ledger was first read.
-  Strings damaged;
-  const auto open = open_ledgers(damaged);
-  const auto own = std::find_if(open.begin(), open.end(),
-                                [&](const Ledger& one) { return one.id == ledger.id; });
-  if (own != open.end()) {
-    ledger.leases = own->leases;
+  const auto run_dir = ledger.run_dir;
+  if (auto own = open_ledger(ledger.id)) {
+    ledger = std::move(*own);
   } else if (has_own_dossier(ledger)) {
-    ledger.leases = read_ledger(cloud / kLedgerFile).leases;
-    // Anyone may have edited a copy, so what it calls absent is asked again.
-    for (auto& lease : ledger.leases) {
-      for (auto& resource : lease.resources) resource.proof.clear();
-    }
+    ledger = read_ledger(cloud / kLedgerFile);
+    for (auto& lease : ledger.leases) distrust(lease);
+    ledger.guest_dir.clear();
     write_file(folder / kCallsFile, read_file_if_readable(cloud / kCallsFile));
   }
+  ledger.run_dir = run_dir;
   gcloud.record_to(folder / kCallsFile);
 }
 
+void Rental::save_privately() { write_atomically(folder, kLedgerFile, serialize(ledger)); }
+
 void Rental::save() {
-  const auto text = serialize(ledger);
-  write_atomically(folder, kLedgerFile, text);
+  save_privately();
   if (ledger.run_dir.empty() || !fs::is_directory(ledger.run_dir)) return;
   const auto cloud = fs::path(ledger.run_dir) / kCloudFolder;
   if (fs::create_directory(cloud)) sync_path(ledger.run_dir);
-  write_atomically(cloud, kLedgerFile, text);
+  write_atomically(cloud, kLedgerFile, serialize(ledger));
 }
 
 void Rental::save_if_possible() {
@@ -167,16 +229,7 @@ void Rental::save_if_possible() {
   }
 }
 
-void Rental::publish() {
-  const auto cloud = fs::path(ledger.run_dir) / kCloudFolder;
-  fs::create_directory(cloud);
-  remove_drafts(cloud);
-  AtomicFiles files(cloud);
-  files.add(kCallsFile, read_file_if_readable(folder / kCallsFile));
-  files.add(kLedgerFile, serialize(ledger));
-  files.add(kCleanupFile, pretty_json(describe_cleanup(ledger, unix_time_s())));
-  files.commit();
-}
+void Rental::publish() { publish_ledger(ledger, read_file_if_readable(folder / kCallsFile)); }
 
 void Rental::forget() { fs::remove_all(folder); }
 

@@ -17,15 +17,22 @@ constexpr int kResourceExhaustedCode = 8;
 constexpr int kInternalCode = 13;
 
 /// The first that matches counts. Status words are anchored, since the rest is the server's text.
-constexpr std::array<std::pair<const char*, Fault>, 9> kFaults{{
-    {"^(HttpError accessing|HTTPError|gcloud crashed)", Fault::unknown},
-    {"^NOT_FOUND:", Fault::not_found},
+constexpr std::array<std::pair<const char*, Fault>, 10> kFaults{{
+    {"^(Task .* failed: )?(FAILED_PRECONDITION: At least one of the pre-conditions|HTTPError "
+     "412|GcsPreconditionFailedError)",
+     Fault::stale},
+    {"^(HttpError accessing|HTTPError [^4]|HTTPError 4(0[^3]|[^0])|gcloud crashed)",
+     Fault::unknown},
+    {R"(^NOT_FOUND:|^gs://\S* not found: 404|^The following URLs matched no objects)",
+     Fault::not_found},
     {"^ALREADY_EXISTS:|The resource '[^']*' already exists", Fault::already_exists},
     {"SERVICE_DISABLED|has not been used in project", Fault::api_disabled},
     {"^UNAUTHENTICATED:|^There was a problem refreshing|^You do not currently have an active "
      "account|^Your current active account|invalid authentication credentials",
      Fault::login},
-    {"^PERMISSION_DENIED:|does not have permission|Required '[^']*' permission", Fault::denied},
+    {"^PERMISSION_DENIED:|does not have storage[.]|does not have permission|Required '[^']*' "
+     "permission",
+     Fault::denied},
     {"^RESOURCE_EXHAUSTED:|Quota '[^']*' exceeded|does not have enough resources",
      Fault::exhausted},
     {"^(INVALID_ARGUMENT|FAILED_PRECONDITION):|Invalid value for field|Constraint .* violated",
@@ -62,7 +69,7 @@ Reply succeeded(const CommandResult& result) {
     return {.message = as_message("the API could not reach " + zones)};
   auto json = trim(result.out).empty() ? Json() : Json::parse(result.out, nullptr, false);
   if (json.is_discarded()) return {.message = "gcloud printed something other than JSON"};
-  return {.fault = Fault::none, .json = std::move(json)};
+  return {.fault = Fault::none, .json = std::move(json), .remarks = result.err};
 }
 
 const Json& value_at(const Json& value, const char* pointer) {

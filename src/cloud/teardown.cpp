@@ -22,15 +22,18 @@ class Teardown {
 
   bool clear(Resource& resource) {
     const auto& kind = kind_named(resource.kind);
-    const double deadline = unix_time_s() + rental_.ledger.patience_s;
-    const bool is_fresh = resource.seen_at > std::max(rental_.taken_at, unix_time_s() - kFreshS);
+    double deadline = unix_time_s() + rental_.ledger.patience_s;
+    const bool is_fresh = resource.seen_by_us_at > unix_time_s() - kFreshS;
     if (is_fresh && !resource.absent_at && kind.role == Kind::Role::requested)
       remove(resource, {resource.name});
     for (int round = 0; !limits_.give_up(); ++round) {
-      const bool is_last_round =
-          round > 0 && unix_time_s() > std::max(deadline, resource.settles_at);
+      const double asked_at = unix_time_s();
       const auto found = look(resource);
-      const auto step = next_step(resource, kind);
+      // Google may refuse to cancel a request while it fills it, and then bills for the result.
+      const bool is_being_filled = kind.name == "request" && found.state == "PROVISIONING";
+      if (is_being_filled) deadline = unix_time_s() + rental_.ledger.patience_s;
+      const bool is_last_round = round > 0 && asked_at > std::max(deadline, resource.settles_at);
+      const auto step = next_step(resource, kind, asked_at);
       if (step == Step::done) return true;
       if (step == Step::leave || is_last_round) return false;
       const auto reply =
@@ -39,7 +42,9 @@ class Teardown {
               : found.reply;
       if (reply.needs_the_user()) return false;
       if (step == Step::remove && reply.ok() && round == 0) continue;
-      show(fmt::format("{}: {}", resource.describe(), resource.problem));
+      show(fmt::format(
+          "{}: {}", resource.describe(),
+          is_being_filled && !reply.ok() ? "it cannot be cancelled yet" : resource.problem));
       interrupts_.pause(std::min(0.5 * (round + 1), kLongestPauseS));
     }
     if (resource.problem.empty()) resource.problem = "we were told to stop waiting";
@@ -57,6 +62,8 @@ class Teardown {
     record_look(resource, found, asked_at);
     // Nobody saw it become ready, so it may have been paid for all along.
     if (found.is_billing && !lease_.paid_from) lease_.paid_from = lease_.requested_at;
+    if (found.is_billing) lease_.paid_until.reset();
+    if (found.is_billing) lease_.billing_at = asked_at;
     rental_.save_if_possible();
     return found;
   }
@@ -85,10 +92,7 @@ void record_look(Resource& resource, const Look& look, double asked_at) {
   resource.proof.clear();
   // Once it has been seen, its request cannot bring it into being again.
   const bool settled = resource.seen_at || asked_at >= resource.settles_at;
-  // A missing mark alone forbids a delete, and does not show that it is another's.
-  const bool is_anothers =
-      look.sighting == Sighting::foreign && resource.name_was_taken && !resource.seen_at;
-  if (is_anothers || (look.sighting == Sighting::not_found && settled)) {
+  if (look.sighting == Sighting::not_found && settled) {
     resource.absent_at = resource.absent_at.value_or(asked_at);
     resource.proof = look.calls;
     resource.problem.clear();
@@ -98,20 +102,24 @@ void record_look(Resource& resource, const Look& look, double asked_at) {
   if (look.sighting == Sighting::unknown) {
     resource.problem = "could not ask: " + look.reply.message;
   } else if (look.sighting == Sighting::foreign) {
+    // That forbids a delete, and does not show that it is another's: a reply may lack any field.
+    if (resource.seen_at) resource.settles_at = 0;
+    resource.seen_at = resource.seen_by_us_at = std::nullopt;
     resource.problem = "it is there without our label, so it is yours to delete";
   } else if (look.sighting == Sighting::not_found) {
     resource.problem = fmt::format("not found, but its request may take effect until {}",
                                    format_utc(resource.settles_at));
   } else {
-    resource.seen_at = asked_at;
+    resource.seen_at = resource.seen_by_us_at = asked_at;
     if (kind_named(resource.kind).role == Kind::Role::leftover)
       resource.problem = "left over, and never deleted by tpu-run: " + list_briefly(look.names);
   }
 }
 
-Step next_step(const Resource& resource, const Kind& kind) {
+Step next_step(const Resource& resource, const Kind& kind, double now) {
   if (resource.absent_at) return Step::done;
-  if (resource.sighting == Sighting::foreign) return Step::leave;
+  if (resource.sighting == Sighting::foreign)
+    return now < resource.settles_at ? Step::ask_again : Step::leave;
   if (resource.sighting == Sighting::present)
     return kind.role == Kind::Role::leftover ? Step::leave : Step::remove;
   // A delete may get through where a read does not, and its name is known to be ours.

@@ -17,7 +17,8 @@ Strings node_flags(const Order& order, const Ledger& ledger, const Lease& lease)
                  "--labels=" + marks_of(ledger.id, lease), kCloudPlatformScope} +
          flag_if_set("--service-account", order.service_account) +
          flag_if_set("--subnetwork", order.subnet) + flag_if_set("--data-disk", disk) +
-         (order.iap ? Strings{"--internal-ips"} : Strings{}) + order.create_args;
+         (order.is_private() ? Strings{"--internal-ips"} : Strings{}) +
+         (order.spot ? Strings{"--spot"} : Strings{}) + order.create_args;
 }
 
 /// Leaves the phase of one that is there, and ours, at `starting`.
@@ -27,7 +28,7 @@ Observation describe(Gcloud& gcloud, const Kind& kind, const Ledger& ledger, con
                        gcloud.call(kind.command("describe", {lease.name}, lease.zone), limits)};
   if (seen.reply.fault == Fault::not_found) seen.phase = Phase::missing;
   if (!seen.reply.ok()) return seen;
-  seen.is_ours = kind.label_of(seen.reply.json, kMark) == ledger.id;
+  seen.is_ours = ledger.is_borrowed || kind.label_of(seen.reply.json, kMark) == ledger.id;
   seen.phase = seen.is_ours ? Phase::starting : Phase::unknown;
   seen.state = seen.is_ours ? state_of(seen.reply.json) : "there, without our label";
   seen.is_billing = seen.is_ours && is_billing_state(seen.state);

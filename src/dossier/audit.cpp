@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/sha256.hpp"
@@ -76,6 +77,12 @@ Audit audit_dossier(const Dossier& dossier, const RunRecord& run, AuditDepth dep
   }
   auto digests = sha256_files(dossier.root(), places);
   for (std::size_t i = 0; i < names.size(); ++i) found[names[i]] = std::move(digests[i]);
+  for (const auto& [path, digest] : stored_elsewhere(dossier.root())) {
+    const auto listed = audit.manifest.find(path);
+    if (listed != audit.manifest.end() && listed->second == digest &&
+        found.emplace(path, digest).second)
+      audit.elsewhere.push_back(path);
+  }
   for (const auto& other : listing.others) {
     if (!contains(run.unhashed, valid_utf8(other))) found[other] = "";
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/sha256.hpp"
 
@@ -64,6 +65,12 @@ fs::path Checkpoint::files_folder() const {
   return copied ? fs::path(kCommitsFolder) / step_name(step) : kCheckpointsFolder;
 }
 
+Strings Checkpoint::paths() const {
+  Strings all;
+  for (const auto& [name, digest] : files) all.push_back(files_folder() / name);
+  return all;
+}
+
 fs::path Checkpoint::earlier_record_path() const {
   // A script that lists its checkpoint folder must find only what it put there.
   return fs::path(is_inline() ? kCheckpointsFolder : kCommitsFolder) /
@@ -85,10 +92,13 @@ std::string Checkpoint::serialize() const {
 }
 
 Checkpoint read_checkpoint(const fs::path& record) {
-  auto fields = read_json_object(record);
-  require_known_schema(fields, record);
+  return parse_checkpoint(read_json_object(record), record);
+}
+
+Checkpoint parse_checkpoint(Json fields, const std::string& origin) {
+  require_known_schema(fields, origin);
   const auto damaged = [&](std::string_view why) {
-    return Error(fmt::format("{} is damaged: {}", record.string(), why), "restore it from a copy");
+    return Error(fmt::format("{} is damaged: {}", origin, why), "restore it from a copy");
   };
   if (const auto checksum = take(fields, "checksum"); checksum != sha256(canonical_json(fields))) {
     throw damaged("its checksum does not match");
@@ -100,6 +110,19 @@ Checkpoint read_checkpoint(const fs::path& record) {
   } catch (const Json::exception&) {
     throw damaged("it lacks a field");
   }
+}
+
+std::map<std::int64_t, Checkpoint> read_checkpoints(const fs::path& root) {
+  std::map<std::int64_t, Checkpoint> all;
+  for (const auto& record : list_checkpoint_records(root)) {
+    try {
+      auto checkpoint = read_checkpoint(root / record);
+      all.try_emplace(checkpoint.step, std::move(checkpoint));
+    } catch (const Error&) {
+      continue;  // Pruned just now, or damaged, which a resume reports.
+    }
+  }
+  return all;
 }
 
 Strings list_checkpoint_records(const fs::path& root) {
@@ -135,18 +158,26 @@ std::optional<std::int64_t> newest_checkpoint_step(const fs::path& root) {
 }
 
 bool all_files_exist(const fs::path& root, const Checkpoint& checkpoint) {
-  const auto folder = root / checkpoint.files_folder();
-  return std::all_of(checkpoint.files.begin(), checkpoint.files.end(),
-                     [&](const auto& file) { return stamp_of(folder / file.first).has_value(); });
+  const auto folder = checkpoint.files_folder();
+  std::optional<Manifest> stored;
+  return std::all_of(checkpoint.files.begin(), checkpoint.files.end(), [&](const auto& file) {
+    if (stamp_of(root / folder / file.first)) return true;
+    if (!stored) stored = read_elsewhere(root / kElsewhereFile);
+    return (*stored)[folder / file.first] == file.second;
+  });
 }
 
 Strings damaged_files(const fs::path& root, const Checkpoint& checkpoint) {
   const auto folder = root / checkpoint.files_folder();
+  const auto stored = entries_below(stored_elsewhere(root), checkpoint.files_folder());
   Strings present;
+  Manifest found;
   for (const auto& [path, digest] : checkpoint.files) {
     if (fs::is_regular_file(folder / path)) present.push_back(path);
+    if (stored.contains(path)) found[path] = stored.at(path);
   }
-  return describe_differences(checkpoint.files, hash_files(folder, present));
+  found.merge(hash_files(folder, present));
+  return describe_differences(checkpoint.files, found);
 }
 
 }  // namespace tpu_run

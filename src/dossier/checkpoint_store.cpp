@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
 
@@ -82,6 +83,7 @@ void CheckpointStore::write_records() {
 
 void CheckpointStore::remove_files(const Checkpoint& checkpoint) const {
   if (checkpoint.is_inline()) return;
+  forget_elsewhere(root_, checkpoint.paths());
   std::error_code already_gone;
   if (checkpoint.copied) fs::remove_all(root_ / checkpoint.files_folder(), already_gone);
   const auto in_use = [&](const Entry& entry) {

@@ -48,10 +48,12 @@ Claim integrity(const Facts& facts) {
   problems.insert(problems.end(), facts.faults.begin(), facts.faults.end());
   for (const auto& earlier : facts.run.mismatches) problems.push_back("on record, " + earlier);
   if (!problems.empty()) return failed(list_briefly(problems));
+  const auto elsewhere = facts.audit.elsewhere.size();
   if (facts.sealed)
     return proven(
-        fmt::format("{} files{} match the manifest, and the summary follows from the events",
-                    facts.audit.manifest.size(), facts.publication ? " of a published copy" : ""));
+        fmt::format("{} files{} match the manifest, and the summary follows from the events{}",
+                    facts.audit.manifest.size() - elsewhere, facts.publication ? " of a published copy" : "",
+                    elsewhere > 0 ? fmt::format("; {} are stored elsewhere", elsewhere) : ""));
   if (facts.away)
     return pending("the run is on another host, or not all of it is back",
                    "tpu-run logs -f " + facts.quoted_root);
@@ -152,6 +154,13 @@ Claim checkpoint(const Facts& facts) {
   if (!facts.checkpoint_fault.empty()) return failed(facts.checkpoint_fault);
   if (!facts.checkpoint)
     return pending("none was committed", replay(facts, "--set checkpoints.layout=LAYOUT"));
+  if (!facts.checkpoint_address.empty())
+    return pending(fmt::format("step {} is stored elsewhere, at {}", facts.checkpoint->step,
+                               facts.checkpoint_address),
+                   "");
+  if (facts.checkpoint_is_elsewhere)
+    return pending(fmt::format("step {} is stored elsewhere", facts.checkpoint->step),
+                   fmt::format("tpu-run cloud fetch {} --checkpoint", facts.quoted_root));
   return proven(facts.checkpoint->is_inline()
                     ? fmt::format("step {}: its checksum matches", facts.checkpoint->step)
                     : fmt::format("step {}: its {} file(s) match", facts.checkpoint->step,

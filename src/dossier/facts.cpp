@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/dossier/summary.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/sha256.hpp"
@@ -63,6 +64,20 @@ void check_checkpoint(Facts& facts, const fs::path& root) {
     if (sealed == facts.audit.manifest.end() || sealed->second != digest || damaged(path)) {
       facts.checkpoint_fault = fmt::format("{} is missing, or not as it was committed", path);
     }
+  }
+}
+
+void locate_checkpoint(Facts& facts, const fs::path& root) {
+  if (!facts.checkpoint || !facts.checkpoint_fault.empty()) return;
+  const auto absent = stored_elsewhere(root);
+  try {
+    for (const auto& [folder, part] : parts_of(root, *facts.checkpoint)) {
+      facts.checkpoint_address = address_of(part);
+      for (const auto& path : part.paths())
+        facts.checkpoint_is_elsewhere |= absent.contains(folder / path);
+    }
+  } catch (const Error& error) {
+    facts.checkpoint_fault = error.what();
   }
 }
 
@@ -147,6 +162,7 @@ Facts gather_facts(const fs::path& root, const EventSink& sink) {
   facts.recovery = read_record(facts, root / kRecoveryFile);
   note_publication(facts, root);
   check_checkpoint(facts, root);
+  locate_checkpoint(facts, root);
   check_hosts(facts, root);
   read_cleanup(facts, root / kCloudFolder / kLedgerFile);
   return facts;

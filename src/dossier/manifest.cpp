@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/os/confined_folder.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/sha256.hpp"
@@ -78,7 +79,7 @@ Listing list_sealed(const fs::path& root) {
   auto listing = list_tree(root);
   std::erase_if(listing.files, [&](const std::string& path) {
     return path == kManifestFile || path == kSignatureFile || path == kAwayFile ||
-           (path == kLockFile && fs::is_empty(root / path));
+           is_elsewhere_list(path) || (path == kLockFile && fs::is_empty(root / path));
   });
   return listing;
 }

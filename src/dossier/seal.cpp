@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/dossier/summary.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/sha256.hpp"
@@ -52,6 +53,7 @@ Json seal_attempt(const fs::path& root, RunRecord& run, const Tally& tally, Know
   const auto run_text = pretty_json(run);
   known.insist(kSummaryFile, sha256(summary_text));
   known.insist(kRunFile, sha256(run_text));
+  for (const auto& [path, digest] : stored_elsewhere(root)) known.insist(path, digest);
   const auto manifest = known.manifest_for(root, listing.files);
   AtomicFiles files(root);
   files.add(kSummaryFile, summary_text);

@@ -39,4 +39,13 @@ Checkpoint read_part(const fs::path& root, const Checkpoint& whole, std::size_t 
   return read_checkpoint(root / whole.files_folder() / whole.path / part_name(index));
 }
 
+std::map<fs::path, Checkpoint> parts_of(const fs::path& root, const Checkpoint& whole) {
+  const auto slice = read_slice(root);
+  if (!slice) return {{"", whole}};
+  std::map<fs::path, Checkpoint> parts;
+  for (std::size_t index = 0; index < slice->saving_hosts(); ++index)
+    parts[host_folder("", index)] = read_part(root, whole, index);
+  return parts;
+}
+
 }  // namespace tpu_run

@@ -12,10 +12,14 @@ EventIntake::EventIntake(const Plan& plan, EventWriter& writer, Committer& commi
       console_(console),
       listener_(std::move(listener)),
       mask_(plan.secrets) {
-  if (plan.config.layout.empty()) return;
+  if (plan.config.layout.empty() || bucket_saves() != nullptr) return;
   layout_.emplace(plan.config.layout, plan.root / kCheckpointsFolder,
                   plan.counting.checkpoint_offset,
                   plan.restored() != nullptr ? std::optional(plan.resume_step()) : std::nullopt);
+}
+
+BucketSaves* EventIntake::bucket_saves() const {
+  return plan_.assignment ? plan_.assignment->bucket_saves.get() : nullptr;
 }
 
 void EventIntake::take_bytes(std::string_view bytes) {
@@ -55,8 +59,11 @@ void EventIntake::take_reading(const metrics::Reading& reading) {
 }
 
 void EventIntake::scan_layout(LayoutWatcher::Signs signs) {
-  if (!layout_ || reports_own_saves_) return;
   signs.target = plan_.config.steps;
+  if (bucket_saves() != nullptr && !plan_.follows_leader()) {
+    for (const auto& line : bucket_saves()->take_events(signs)) take_line(line, false);
+  }
+  if (!layout_ || reports_own_saves_) return;
   for (const auto& [step, paths] : layout_->newly_finished(signs)) {
     const auto line = compact_json({{"event", "checkpoint"},
                                     {"step", step},
@@ -86,8 +93,10 @@ void EventIntake::note_checkpoint(const Event& event, const Strings& paths) {
     inline_saves_.emplace_back(step, event.text);
     return;
   }
+  auto fields = event.json();
+  if (bucket_saves() != nullptr)
+    return bucket_saves()->take_report(step, json_text(fields["path"]), fields["leaves"]);
   try {
-    auto fields = event.json();
     // Several paths for one step are one checkpoint, which is restored by the first.
     auto all_paths = !paths.empty() || step != last_save_.step ? paths : last_save_.paths;
     if (paths.empty() && !contains(all_paths, json_text(fields["path"])))

@@ -5,7 +5,9 @@
 #include <cctype>
 #include <future>
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/dossier/evidence.hpp"
+#include "tpu_run/dossier/slice.hpp"
 #include "tpu_run/launch/resumption.hpp"
 #include "tpu_run/launch/source/freeze.hpp"
 #include "tpu_run/launch/source/git.hpp"
@@ -60,6 +62,11 @@ std::string hash_worker(Plan& plan, const LaunchRequest& request, const Manifest
   if (config.built_in())
     return sha256(config.worker == "jax" ? embedded_files().at(kWorkerFile)
                                          : kNativeWorkerRevision);
+  if (request.frozen) {
+    plan.source_folder = request.frozen->folder;
+    plan.source = hash_files(plan.source_folder, list_tree(plan.source_folder).files);
+    return sha256(format_manifest(plan.source));
+  }
   // The config is in config.json; in the source, a new timeout would count as new code.
   auto paths = plan.assignment
                    ? plan.assignment->source
@@ -87,7 +94,10 @@ void identify(Plan& plan, const LaunchRequest& request, const Manifest* frozen =
   auto git = std::async(is_in_git() ? std::launch::async : std::launch::deferred, describe_git);
   auto inputs = code_outside_working_folder(plan.config);
   inputs.insert(inputs.end(), plan.config.inputs.begin(), plan.config.inputs.end());
+  auto in_bucket = plan.assignment ? plan.assignment->bucket_inputs : InputDigests{};
+  std::erase_if(inputs, [&](const std::string& input) { return in_bucket.contains(input); });
   plan.inputs = request.runs_elsewhere ? earlier : hash_inputs(inputs, earlier);
+  plan.inputs.merge(in_bucket);
   auto data = Json::object();
   for (const auto& [name, digest] : plan.inputs)
     if (contains(plan.config.inputs, name)) data[name] = digest.sha256;
@@ -96,7 +106,9 @@ void identify(Plan& plan, const LaunchRequest& request, const Manifest* frozen =
                    sha256(canonical_json({{"command", member(stored, "command")},
                                           {"params", member(stored, "params")}})),
                    sha256(canonical_json(data))};
-  plan.git = plan.assignment ? plan.assignment->git : git.get();
+  plan.git = plan.assignment  ? plan.assignment->git
+             : request.frozen ? request.frozen->git
+                              : git.get();
   if (request.recovery) require_same_source(plan.recovery, plan.source, plan.identity, stored);
 }
 
@@ -147,6 +159,10 @@ Plan plan_resume(const LaunchRequest& request) {
   }
   auto plan = plan_for(Config(settings), request);
   continue_run(plan, dossier, previous, request, StartOver::never);
+  if (plan.restored() != nullptr && !request.host_fetches_weights) {
+    for (const auto& [folder, part] : parts_of(plan.root, *plan.restored()))
+      require_at_hand(plan.root / folder, part);
+  }
   return plan;
 }
 
@@ -188,7 +204,9 @@ Plan plan_retry(const Plan& last, const LaunchRequest& request) {
   const Dossier dossier(last.root);
   auto plan = plan_for(last.config, request);
   continue_run(plan, dossier, dossier.stored_run(),
-               {.sources = request.sources, .runs_elsewhere = request.runs_elsewhere},
+               {.sources = request.sources,
+                .runs_elsewhere = request.runs_elsewhere,
+                .frozen = request.frozen},
                StartOver::if_nothing_was_saved);
   return plan;
 }

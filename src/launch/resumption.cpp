@@ -124,7 +124,9 @@ Resumption find_resumption(const Dossier& dossier, const RunRecord& previous, co
   const auto& [checkpoint, record, rejected] = resumption.point;
   if (!checkpoint) {
     if (!rejected.empty()) refuse_without_checkpoint(dossier, rejected.front().why);
-    if (start_over == StartOver::never) refuse_without_checkpoint(dossier, "none was saved");
+    // Nobody chose to end it there, so it is as if the machine had come later.
+    if (start_over == StartOver::never && previous.status != Status::preempted)
+      refuse_without_checkpoint(dossier, "none was saved");
     return resumption;
   }
   const auto target = plan.config.steps;

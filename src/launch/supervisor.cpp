@@ -194,6 +194,11 @@ void Supervisor::take_signals() {
       result_.signal = signal;
       if (!tree_->returncode() && !events_.tally().failed) stop(slice_failed());
       stopper_->kill();
+    } else if (plan_.assignment && plan_.assignment->is_preemption &&
+               plan_.assignment->is_preemption()) {
+      result_.signal = signal;
+      // A shutdown signals the job too, which may be gone before we hear of it.
+      if (tree_->returncode() != 0) stop(preempted());
     } else if (signal == SIGINT && result_.signal == SIGINT) {
       stopper_->kill();
     } else {
@@ -261,7 +266,7 @@ void Supervisor::step_rehearsal() {
 void Supervisor::scan_layout() {
   const double now = monotonic_s();
   if (!result_.ending.stop && !tree_->returncode()) healthy_until_ = unix_time_s();
-  if (plan_.config.layout.empty() || now < next_scan_at_) return;
+  if (now < next_scan_at_) return;
   next_scan_at_ = now + kTickS;
   guarded([&] {
     intake_.scan_layout({trusted_step(), healthy_until_});

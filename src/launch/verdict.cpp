@@ -180,6 +180,7 @@ Verdict stopped_by(int signal) {
   return {Status::stopped, "signal", fmt::format("stopped by {}", signal_name(signal)), ""};
 }
 
+Verdict preempted() { return {Status::preempted, "preempted", "its machine was taken away", ""}; }
 Verdict slice_failed() {
   return {Status::stopped, "slice_failed", "ended because another host of the slice failed", ""};
 }

@@ -1,5 +1,6 @@
 #include "tpu_run/launch/worker_setup.hpp"
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/launch/compile_cache.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/workers/native_worker.hpp"
@@ -28,6 +29,8 @@ Placeholders placeholders_for(const Config& config, const fs::path& root, const 
     values["resume_from"] = restored->is_inline()
                                 ? root / kCheckpointFile
                                 : root / restored->files_folder() / restored->path;
+    if (const auto address = address_of(*restored); !address.empty())
+      values["resume_from"] = address;
   }
   for (const auto& [key, value] : flatten_objects(config.params))
     values["params." + key] = json_text(value);
@@ -135,6 +138,8 @@ KeptProgram set_up_worker(const Plan& plan, const fs::path& scratch) {
       placeholders_for(config, plan.follows_leader() ? *plan.assignment->leader_root : root,
                        plan.run_id, plan.restored());
   values["output_dir"] = root / kOutputsFolder;
+  if (plan.assignment && plan.assignment->bucket_saves)
+    values["checkpoint_dir"] = plan.assignment->bucket_saves->address();
   KeptProgram program{.arguments = command_for(config, values, root, plan.restored() != nullptr),
                       .variables = job_variables(config, values),
                       .scratch = scratch,

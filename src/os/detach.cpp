@@ -3,15 +3,18 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <csignal>
 
 #include <array>
 
 #include "tpu_run/os/error.hpp"
+#include "tpu_run/os/pipe.hpp"
 #include "tpu_run/os/processes.hpp"
+#include "tpu_run/os/signals.hpp"
 
 namespace tpu_run {
 
-Detachment::Detachment() {
+Detachment::Detachment(Signals signals) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error("create", "a pipe");
   const Fd reader(ends[0]);
@@ -23,6 +26,13 @@ Detachment::Detachment() {
     return;
   }
   released_.close();
+  if (signals == Signals::passed_on) {
+    auto inbox = SignalInbox({SIGINT, SIGTERM});
+    while (!is_readable(reader.get())) {
+      wait_readable({reader.get(), inbox.fd()}, 1);
+      if (const auto signal = inbox.take()) ::kill(child, *signal);
+    }
+  }
   int status = 0;
   if (char byte = 0; ::read(reader.get(), &byte, 1) != 1) ::waitpid(child, &status, 0);
   const int returncode = returncode_from(status);

@@ -75,6 +75,13 @@ Strings files_held_by(pid_t pid) {
   return files;
 }
 
+void allow_most_open_files() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 void signal_descendants(pid_t ancestor, int signal) {
   for (const auto& process : descendants_of(ancestor)) ::kill(process.pid, signal);
 }

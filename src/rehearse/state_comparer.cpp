@@ -1,6 +1,7 @@
 #include "tpu_run/rehearse/state_comparer.hpp"
 
 #include <array>
+#include "tpu_run/dossier/elsewhere.hpp"
 
 namespace tpu_run {
 namespace {
@@ -55,6 +56,7 @@ void StateComparer::load(const std::vector<const StoredCheckpoint*>& checkpoints
   std::vector<StoredCheckpoint> missing;
   for (const auto* checkpoint : checkpoints) {
     if (checkpoint == nullptr || checkpoint->record.is_inline()) continue;
+    require_at_hand(checkpoint->root, checkpoint->record);
     if (contents_.try_emplace({checkpoint->root, checkpoint->record.step}).second)
       missing.push_back(*checkpoint);
   }

@@ -193,6 +193,7 @@ void Coordinator::start_slice(const Reports& reports) {
                              reports[index].state->attempt});
   open_slice(*plan_, *slice_);
   result_.opened = true;
+  if (watch_.slice_opened) watch_.slice_opened();
   go_at_ = monotonic_s();
   orders_.go = reports.front().state->offer;
   if (!hosts.empty() && !hosts.front().internal_address.empty())

@@ -13,6 +13,7 @@ namespace {
 LaunchRequest request_for(LaunchRequest request, const Placement& placement) {
   request.runs_elsewhere = !placement.hosts.empty();
   request.not_ours = placement.kept_here;
+  request.host_fetches_weights = placement.has_bucket();
   if (placement.size() == 0 || !request.run_dir || !never_started(*request.run_dir)) return request;
   // There is nothing to resume and nothing to lose, so the run begins again.
   if (request.resume && !request.sources.file)

@@ -5,6 +5,7 @@
 #include <array>
 #include <limits>
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/os/clock.hpp"
 
 namespace tpu_run {
@@ -181,10 +182,11 @@ void Link::send_job(Channel& channel) {
   if (!sends_dossier) commit();
   channel.send(Frame::packed(Kind::start, errand_.job));
   if (!sends_dossier) return;
-  Sender(channel, errand_.mirror.value(), receive_inventory(channel), Sender::Links::sent)
-      .pass(Sender::Pass::last, [&] {
-        if (channel.receive(0)) throw nonsense_from_other_end();
-      });
+  Sender sender(channel, errand_.mirror.value(), receive_inventory(channel), Sender::Links::sent);
+  if (errand_.job.has_bucket()) sender.leave_out_weights(errand_.mirror->root / kElsewhereFile);
+  sender.pass(Sender::Pass::last, [&] {
+    if (channel.receive(0)) throw nonsense_from_other_end();
+  });
   commit();
   channel.send({Kind::end});
 }
@@ -192,6 +194,8 @@ void Link::send_job(Channel& channel) {
 void Link::take_state(const Frame& frame) {
   const auto state = frame.json().get<HostState>();
   update([&] {
+    if (!state.remark.empty() && (!report_.state || report_.state->remark != state.remark))
+      notes_.push_back(state.remark);
     report_.state = state;
     report_.lost.reset();
     if (state.stage != Stage::absent) committed_ = true;

@@ -53,7 +53,8 @@ void anticipate_opening(const fs::path& root, const Plan& plan) {
   }
   try {
     fs::create_directories(root);
-    if (!plan.config.built_in()) freeze_source(plan.source, plan.secrets, root);
+    if (!plan.config.built_in() && plan.source_folder.empty())
+      freeze_source(plan.source, plan.secrets, root);
   } catch (const std::exception&) {
     return;  // The user has edited a file since. The host has it as it was.
   }

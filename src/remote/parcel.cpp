@@ -46,8 +46,12 @@ Parcel::Parcel(const Plan& plan, const LaunchRequest& request, Files files)
   add_setup(job_, plan);
 }
 
+fs::path Parcel::place_of(const std::string& path) const {
+  return plan_.source.contains(path) ? plan_.source_folder / path : fs::path(path);
+}
+
 void Parcel::add_file(const std::string& path, const std::string& digest) {
-  files_[path] = {.executable = ::access(path.c_str(), X_OK) == 0, .digest = digest};
+  files_[path] = {.executable = ::access(place_of(path).c_str(), X_OK) == 0, .digest = digest};
 }
 
 /// An input outside the working folder, or one that is not here, is the host's own.
@@ -101,7 +105,7 @@ std::size_t Parcel::send_wanted(Channel& channel) const {
                 .name = path,
                 .modified_us = now_us,
                 .executable = file->second.executable};
-    read_masked(path, plan_.source.contains(path) ? plan_.secrets : none,
+    read_masked(place_of(path), plan_.source.contains(path) ? plan_.secrets : none,
                 [&](std::string_view chunk) {
                   piece.body = chunk;
                   channel.send(piece);
@@ -110,12 +114,8 @@ std::size_t Parcel::send_wanted(Channel& channel) const {
                   if (piece.number > kLookForErrorsAfter && channel.receive(0))
                     throw nonsense_from_other_end();
                 });
-    if (plan_.source.contains(path) && !plan_.secrets.values().empty() &&
-        sha256_file(path) != file->second.digest)
-      log_warning(
-          fmt::format("{} holds a secret, and the host runs it with that masked; have it read a "
-                      "variable listed under \"secrets\"",
-                      path));
+    if (plan_.source.contains(path))
+      warn_if_masked(place_of(path), file->second.digest, plan_.secrets);
   }
   channel.send({Frame::Kind::end});
   return wanted.size();

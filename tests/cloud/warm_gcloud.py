@@ -4,11 +4,10 @@ Both halves run under gcloud's own Python. The fork takes over its client's argu
 folder, streams and namespaces, and dies with it.
 """
 
+import _socket
 import marshal
 import os
 import sys
-
-import _socket
 
 STREAMS = (0, 1, 2)
 

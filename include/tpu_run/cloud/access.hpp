@@ -14,13 +14,13 @@ namespace tpu_run::cloud {
 /// In the private folder: the value of the VM's `ssh-keys` metadata.
 constexpr const char* kSshKeysFile = "ssh-keys";
 
-/// Makes the rental's own key and, under OS Login, registers it for the rental's time. Returns the
-/// name to log in with. Throws Error.
+/// Makes the rental's own key, unless it has one, and under OS Login, registers it for the rental's
+/// time. Returns the name to log in with. Throws Error.
 std::string make_login(Rental& rental, const Order& order, const Preflight& project,
                        Interrupts& interrupts);
 
 /// Reaches every machine of the last lease, with its host key verified, checks its guard, and sets
-/// the lease's end by that. Throws Error.
+/// the lease's end by that. None if they are lost meanwhile. Throws Error.
 std::vector<Host> reach(Rental& rental, const Order& order, const Preflight& project,
                         const std::string& user, Observation ready, Interrupts& interrupts);
 

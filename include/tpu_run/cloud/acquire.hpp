@@ -17,12 +17,15 @@ struct LeasePlan {
 LeasePlan plan_lease(const Order& order, const Ledger& ledger, const Preflight& project,
                      const std::string& zone);
 
+struct Search {
+  /// Told of the ledger as it is about to be, before each lease is requested. It may throw.
+  std::function<void(const Ledger&)> announce;
+  /// Goes round the zones again and again, for as long as it would wait in all of them.
+  bool persists = false;
+};
 /// Tries the zones in order, clearing each that fails, until the ledger's last lease is ready.
 /// Throws Error, and leaves the last lease for the caller to clear.
 Observation acquire(Rental& rental, const Order& order, const Preflight& project,
-                    Interrupts& interrupts);
-
-/// Writes what an observation shows into the lease.
-void record_observation(Lease& lease, const Observation& seen);
+                    const Search& search, Interrupts& interrupts);
 
 }  // namespace tpu_run::cloud

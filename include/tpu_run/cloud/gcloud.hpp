@@ -9,13 +9,16 @@
 
 namespace tpu_run::cloud {
 
+constexpr std::size_t kMostCallsAtOnce = 8;
+
 struct CallLimits {
   /// gcloud itself tries a failing server five times.
   double timeout_s = 200;
   std::function<bool()> give_up = [] { return false; };
 };
 
-/// The user's own gcloud, for one project. It never prompts, and Ctrl-C does not reach it.
+/// The user's own gcloud, for one project, or for none if that is empty. It never prompts, and
+/// Ctrl-C does not reach it.
 class Gcloud {
  public:
   explicit Gcloud(std::string project) : project_(std::move(project)) {}

@@ -15,6 +15,10 @@ class Interrupts {
   /// How many have come. From any thread.
   int count();
   std::optional<int> first();
+  /// Whether one has been counted. This alone reads none, and so may be asked at any time.
+  bool has_any();
+  /// Those of them that were typed. `cloud down` and a closed terminal send others.
+  int count_typed();
   /// One that the remote layer has read.
   void add(std::optional<int> signal);
   /// Ends early if a signal comes.
@@ -29,6 +33,7 @@ class Interrupts {
   std::mutex mutex_;
   std::optional<int> first_;
   int count_ = 0;
+  int typed_ = 0;
 };
 
 }  // namespace tpu_run::cloud

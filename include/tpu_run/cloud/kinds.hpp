@@ -40,6 +40,9 @@ struct Kind {
                                 const std::string& zone) const;
   /// What starts with `prefix`, in one zone or, with none, everywhere.
   [[nodiscard]] Strings list_command(const std::string& prefix, const std::string& zone) const;
+  /// What shows that one is absent: on the TPU API a describe, and always a list.
+  [[nodiscard]] std::vector<Strings> look_commands(const std::string& name,
+                                                   const std::string& zone) const;
   [[nodiscard]] Strings delete_command(const Strings& names, const std::string& zone) const;
   [[nodiscard]] std::string label_of(const Json& item, const std::string& label) const;
 };
@@ -56,6 +59,7 @@ struct Look {
   Strings names;
   /// It is running, and so being paid for.
   bool is_billing = false;
+  std::string state;
   std::vector<std::int64_t> calls;
   /// The last.
   Reply reply;

@@ -5,6 +5,7 @@
 
 #include "tpu_run/cloud/catalogue.hpp"
 #include "tpu_run/config/config.hpp"
+#include "tpu_run/dossier/ledger.hpp"
 
 namespace tpu_run::cloud {
 
@@ -24,6 +25,14 @@ struct Order {
   double lifetime_s = 0;
   bool lifetime_was_shortened = false;
   double patience_s = 0;
+  std::optional<double> max_cost;
+  bool spot = false;
+  /// Empty for "none".
+  std::string bucket;
+  /// Every address that the job reads or writes, that one included.
+  Strings addresses;
+  bool allow_egress = false;
+  std::string jump_host;
   std::optional<double> own_price;
   std::string service_account;
   std::string subnet;
@@ -34,12 +43,21 @@ struct Order {
   bool may_trust_first_use = false;
 
   [[nodiscard]] bool is_flex_start() const { return route == kFlexStart; }
+  /// Compute Engine then keeps the lifetime itself.
+  [[nodiscard]] bool has_run_limit() const { return is_flex_start() && !spot; }
+  [[nodiscard]] bool is_private() const { return iap || !jump_host.empty(); }
+  /// Of the lifetime and the cost, after what the ledger has spent; 0 if too little to rent.
+  [[nodiscard]] double time_left_s(const Ledger& ledger) const;
   [[nodiscard]] std::optional<double> price_in(const std::string& zone) const;
   /// Of all the zones; nothing unless each has a price.
   [[nodiscard]] std::optional<double> highest_price() const;
-  [[nodiscard]] std::optional<double> worst_cost() const;
+  [[nodiscard]] std::optional<double> cost_of(double seconds) const;
 };
 
+/// `cloud.bucket` of a config: nothing if it is not set, and empty for "none". Throws Error.
+std::optional<std::string> bucket_in(const Config& config);
+/// The addresses in `inputs` and `checkpoints.dir`. Throws Error.
+Strings job_addresses(const Config& config);
 /// Throws Error unless it could be a project's id.
 void require_project_id(const std::string& project);
 std::string region_of(const std::string& zone);

@@ -24,6 +24,9 @@ struct Preflight {
 /// The gcloud commands that examine_project() runs. All are reads.
 std::vector<Strings> preflight_queries(const Order& order);
 Preflight examine_project(Gcloud& gcloud, const Order& order);
+/// Only the buckets, for a machine that is there already.
+Preflight examine_buckets(Gcloud& gcloud, const Strings& addresses, const std::string& zone,
+                          bool allow_egress);
 
 constexpr const char* kHiddenKeysHint =
     "have the organisation allow guest attributes, or set cloud.host_keys to trust-first-use to "

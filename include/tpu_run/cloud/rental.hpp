@@ -23,11 +23,24 @@ std::vector<Ledger> open_ledgers(Strings& damaged);
 std::string nearby_run_dir(const Ledger& ledger);
 /// "tpu-run cloud down D"; by the id if the dossier is no longer there.
 std::string down_command(const Ledger& ledger);
+std::string resume_command(const Ledger& ledger);
 /// One warning for each open rental that should be gone by now. Asks nobody, and never throws.
 void mention_overdue_rentals();
 
 /// Holds no lease yet.
-Ledger new_ledger(const Order& order, const fs::path& run_dir);
+Ledger new_ledger(const fs::path& run_dir);
+/// Writes into the ledger what its next leases are to be.
+void take_order(Ledger& ledger, const Order& order);
+/// Gives a ledger that has none a folder in this bucket. Throws Error if it has one in another.
+void take_bucket(Ledger& ledger, const std::string& bucket);
+/// For a lease from a copy that anyone may have edited: all that it says is asked again.
+void distrust(Lease& lease);
+/// The open rental of that id, on this machine.
+std::optional<Ledger> open_ledger(const std::string& rental_id);
+/// The process that runs the dossier's job from this machine, on its own rental or as a guest.
+std::optional<pid_t> controller_of(const fs::path& root);
+/// Puts a ledger, and all that follows from it, into its dossier's cloud/.
+void publish_ledger(const Ledger& ledger, const std::string& calls);
 /// By a dossier, or by a rental's id. Its `run_dir` is where the dossier is now; empty if nowhere.
 /// Throws Error.
 Ledger find_ledger(const std::string& dossier_or_id);
@@ -46,9 +59,11 @@ class Rental {
 
   /// Durable on return. Throws Error.
   void save();
+  /// Leaves the dossier, which may be sealed, as it is.
+  void save_privately();
   /// For when nothing may stand in the way of a delete.
   void save_if_possible();
-  /// Puts the ledger, the calls and cleanup.json into the dossier's cloud/.
+  /// Puts the ledger, the calls and the rest into the dossier's cloud/.
   void publish();
   /// Removes the private folder, and the key with it.
   void forget();

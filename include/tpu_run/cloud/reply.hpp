@@ -15,6 +15,8 @@ enum class Fault : std::uint8_t {
   unknown,
   not_found,
   already_exists,
+  /// An object is no longer at the generation that was asked for.
+  stale,
   /// No capacity, or no quota.
   exhausted,
   denied,
@@ -30,6 +32,8 @@ struct Reply {
   Json json;
   /// On one line.
   std::string message;
+  /// What a call that succeeded wrote to stderr.
+  std::string remarks;
   /// The server took the request, and the failure came while gcloud waited for its outcome.
   bool outcome_is_open = false;
   /// Its number in calls.jsonl.

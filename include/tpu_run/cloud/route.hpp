@@ -48,6 +48,8 @@ struct Observation {
   bool is_billing = false;
   /// The API itself will end every machine.
   bool is_limited = false;
+  /// With `no_capacity`: the API goes on asking for it.
+  bool keeps_trying = false;
   std::vector<Machine> machines;
   Reply reply;
 };

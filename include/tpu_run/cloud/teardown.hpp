@@ -13,7 +13,7 @@ void record_look(Resource& resource, const Look& look, double asked_at);
 
 enum class Step : std::uint8_t { done, remove, ask_again, leave };
 /// What to do with a resource, after a look.
-Step next_step(const Resource& resource, const Kind& kind);
+Step next_step(const Resource& resource, const Kind& kind, double now);
 
 /// Deletes what is ours, and confirms that each is absent, until the ledger's patience ends or a
 /// second Ctrl-C comes. What stays unconfirmed has its `problem` set. Returns whether all is gone.

@@ -19,6 +19,8 @@ struct Audit {
   Manifest manifest;
   /// "events.jsonl (changed)" and the like.
   Strings mismatches;
+  /// Weights that are not here to be read: see elsewhere.hpp.
+  Strings elsewhere;
 };
 
 /// Compares a dossier whose attempt has ended with its manifest.

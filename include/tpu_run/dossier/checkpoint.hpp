@@ -29,6 +29,8 @@ struct Checkpoint {
   [[nodiscard]] bool is_inline() const { return state.is_object(); }
   /// Relative to the dossier: the folder that holds `files`.
   [[nodiscard]] fs::path files_folder() const;
+  /// Relative to the dossier: each of `files`.
+  [[nodiscard]] Strings paths() const;
   /// Relative to the dossier: where the record goes once a newer one is in checkpoint.json.
   [[nodiscard]] fs::path earlier_record_path() const;
   /// With its checksum.
@@ -37,12 +39,16 @@ struct Checkpoint {
 
 /// Throws Error for a record that is damaged or of a later format.
 Checkpoint read_checkpoint(const fs::path& record);
+Checkpoint parse_checkpoint(Json fields, const std::string& origin);
+/// All whose records read well, by step. Their files are not looked at.
+std::map<std::int64_t, Checkpoint> read_checkpoints(const fs::path& root);
 
 /// checkpoint.json, then the earlier records from the newest down; relative to the dossier.
 Strings list_checkpoint_records(const fs::path& root);
 /// The step of the newest record that reads well. Its files are not looked at.
 std::optional<std::int64_t> newest_checkpoint_step(const fs::path& root);
 
+// For these two, a file that is stored elsewhere with the right digest is there.
 bool all_files_exist(const fs::path& root, const Checkpoint& checkpoint);
 /// Reads every file. Empty if all match the record.
 Strings damaged_files(const fs::path& root, const Checkpoint& checkpoint);

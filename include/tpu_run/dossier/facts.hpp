@@ -29,6 +29,10 @@ struct Facts {
   Tally tally;
   std::optional<Checkpoint> checkpoint;
   std::string checkpoint_fault;
+  /// Its files, or those of a host's part, are in the run's bucket and were not read.
+  bool checkpoint_is_elsewhere = false;
+  /// Where the job itself saved it in a bucket, if it did.
+  std::string checkpoint_address;
   Json recovery;
   std::optional<Slice> slice;
   /// What each host of the slice reported.

@@ -14,6 +14,7 @@ namespace tpu_run {
 constexpr const char* kCloudFolder = "cloud";
 constexpr const char* kLedgerFile = "ledger.json";
 constexpr const char* kCleanupFile = "cleanup.json";
+constexpr const char* kUsageFile = "usage.json";
 constexpr const char* kCallsFile = "calls.jsonl";
 
 /// What the last look for a resource found.
@@ -33,8 +34,6 @@ struct Resource {
   std::string zone;
   /// A request that was sent and not answered may still take effect until then.
   double settles_at = 0;
-  /// The request was refused, since something had this name already.
-  bool name_was_taken = false;
   /// When it was last known to exist and to be ours.
   std::optional<double> seen_at;
   std::optional<double> delete_requested_at;
@@ -44,6 +43,8 @@ struct Resource {
   std::string problem;
   /// The numbers, in calls.jsonl, of the calls that showed it to be absent.
   std::vector<std::int64_t> proof;
+  /// As `seen_at`, but by this very process. It is never written down.
+  std::optional<double> seen_by_us_at;
 
   /// "node tpu-run-0a1b-1 in us-east5-a".
   [[nodiscard]] std::string describe() const;
@@ -55,16 +56,37 @@ struct Lease {
   std::string zone;
   std::optional<double> price_per_hour;
   double requested_at = 0;
+  std::int64_t chips = 0;
+  /// What was left of the rental's lifetime.
+  double lifetime_s = 0;
   /// By then it should be gone, whatever has become of the controller.
   double ends_at = 0;
   std::optional<double> paid_from;
+  /// When it was last seen to be paid for.
+  double billing_at = 0;
+  /// For machines that ended unseen: until when their own last word says that they were paid for.
+  std::optional<double> paid_until;
+  bool was_preempted = false;
   /// Why it gave no machine, if it did not.
   std::string failure;
   /// In the order in which they must be deleted.
   std::vector<Resource> resources;
 
   [[nodiscard]] bool is_gone() const;
+  /// It is past its end, or a teardown has left something behind.
+  [[nodiscard]] bool is_overdue(double now) const;
   [[nodiscard]] double paid_s(double now) const;
+};
+
+/// Where a run has been a guest: on another run's rental, or on a borrowed TPU.
+struct Lodging {
+  std::string rental;
+  std::string run_dir;
+  std::string lease;
+  std::string zone;
+  bool is_borrowed = false;
+  /// While a job is on its way or running: when the attempt before it opened, or 0.
+  std::optional<double> sent_after;
 };
 
 /// ledger.json. A resource is in it before it is requested. Every later release must read it, so
@@ -82,6 +104,21 @@ struct Ledger {
   double lifetime_s = 0;
   double patience_s = 0;
   std::vector<Lease> leases;
+  /// `cloud.bucket`, and the run's own folder in it; both empty with none.
+  std::string bucket;
+  std::string address;
+  /// The last lease is meant to stay, for `keep_s` after each job or else for its lifetime.
+  bool is_held = false;
+  std::optional<double> keep_s;
+  /// A job has been sent, and has not come home.
+  bool has_job = false;
+  /// The dossier of that job, if it is a guest's.
+  std::string guest_dir;
+  std::optional<Lodging> lodging;
+  /// It stands for a TPU of the user's own, and so has no resource.
+  bool is_borrowed = false;
+  /// Why the last controller gave up, if it did.
+  std::string failure;
 
   [[nodiscard]] bool is_gone() const;
   /// Not so if all that remains is a template or the like.
@@ -94,6 +131,7 @@ struct Ledger {
 
 /// Throws Error for a ledger that is damaged or of a later format.
 Ledger read_ledger(const fs::path& path);
+Ledger parse_ledger(const Json& record, const std::string& origin);
 std::string serialize(const Ledger& ledger);
 
 /// What a ledger shows of the cleanup.

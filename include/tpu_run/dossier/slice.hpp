@@ -34,5 +34,7 @@ fs::path host_folder(const fs::path& root, std::size_t index);
 /// A slice's checkpoint is a folder with each host's record of that step, under this name.
 std::string part_name(std::size_t index);
 Checkpoint read_part(const fs::path& root, const Checkpoint& whole, std::size_t index);
+/// Each host's part by its folder, relative to `root`; on one host, the checkpoint itself.
+std::map<fs::path, Checkpoint> parts_of(const fs::path& root, const Checkpoint& whole);
 
 }  // namespace tpu_run

@@ -1,14 +1,28 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "tpu_run/dossier/checkpoint.hpp"
+#include "tpu_run/launch/checkpoints/layouts.hpp"
 #include "tpu_run/os/environment.hpp"
 
 namespace tpu_run {
 
 struct Plan;
+
+/// The saves of a job whose checkpoint folder is in a bucket. None of these waits, until the end.
+class BucketSaves {
+ public:
+  virtual ~BucketSaves() = default;
+
+  [[nodiscard]] virtual std::string address() const = 0;
+  /// The job says that it has saved there. `path` is an address, or relative to the folder's.
+  virtual void take_report(std::int64_t step, const std::string& path, Json leaves) = 0;
+  /// A `checkpoint` event for each save that is newly found whole.
+  virtual Strings take_events(const LayoutWatcher::Signs& signs) = 0;
+};
 
 /// What a launcher is told when its job was planned by another tpu-run: it runs on an SSH host, or
 /// as one host of a slice.
@@ -33,6 +47,12 @@ struct Assignment {
   std::function<void(const Plan&, double opened_at)> after_job;
   /// Asked on a signal. With another host gone, a job that waits for it cannot save.
   std::function<bool()> must_end_at_once;
+  /// Asked on a signal, on a rented machine: whether it comes from that machine's shutdown.
+  std::function<bool()> is_preemption;
+
+  /// Of the inputs that are in a bucket.
+  InputDigests bucket_inputs;
+  std::shared_ptr<BucketSaves> bucket_saves;
 };
 
 }  // namespace tpu_run

@@ -34,6 +34,7 @@ class EventIntake {
   void end();
 
  private:
+  [[nodiscard]] BucketSaves* bucket_saves() const;
   void take_line(std::string_view line, bool too_long);
   void record(const Event& event, const Strings& paths = {});
   void note_checkpoint(const Event& event, const Strings& paths);

@@ -28,6 +28,12 @@ struct ConfigSources {
   [[nodiscard]] Settings fresh_settings() const;
 };
 
+/// Source that was chosen and copied earlier, to run in place of the working folder's.
+struct FrozenSource {
+  fs::path folder;
+  Json git;
+};
+
 struct LaunchRequest {
   ConfigSources sources;
   std::optional<fs::path> run_dir;
@@ -45,6 +51,9 @@ struct LaunchRequest {
   /// Names at the top of the run's folder that someone else looks after.
   Strings not_ours;
   std::optional<Assignment> assignment;
+  /// These two only with `runs_elsewhere`.
+  std::optional<FrozenSource> frozen;
+  bool host_fetches_weights = false;
 };
 
 /// What a resume starts from.
@@ -69,6 +78,8 @@ struct Plan {
   std::string run_id;
   Identity identity;
   Manifest source;
+  /// What its paths are relative to; empty for the working folder.
+  fs::path source_folder;
   InputDigests inputs;
   Json git;
   Json recovery;

@@ -48,6 +48,7 @@ bool is_worth_retrying(const RunRecord& run);
 Verdict timed_out(double timeout);
 Verdict stalled(double stall_timeout, std::optional<std::int64_t> last_step);
 Verdict stopped_by(int signal);
+Verdict preempted();
 Verdict slice_failed();
 Verdict unwritable(const Error& error);
 Verdict interrupted(Interruption interruption);

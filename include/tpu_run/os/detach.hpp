@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "tpu_run/os/file.hpp"
@@ -9,7 +10,9 @@ namespace tpu_run {
 /// Splits the process, so that one half can outlive the terminal. Make it before any thread starts.
 class Detachment {
  public:
-  Detachment();
+  /// What becomes of Ctrl-C and TERM while the foreground half waits.
+  enum class Signals : std::uint8_t { end_the_foreground, passed_on };
+  explicit Detachment(Signals signals = Signals::end_the_foreground);
 
   /// In the foreground half, once the other has called release() (0) or ended (its exit code).
   /// Nothing in the background half.

@@ -32,6 +32,9 @@ fs::path executable_of(pid_t pid);
 fs::path working_folder_of(pid_t pid);
 Strings files_held_by(pid_t pid);
 
+/// Raises this process's limit on open files as far as it may.
+void allow_most_open_files();
+
 void signal_descendants(pid_t ancestor, int signal);
 /// SIGABRT, with no core file.
 void abort_process(pid_t pid);

@@ -20,6 +20,7 @@ class Parcel {
   std::size_t send_wanted(Channel& channel) const;
 
  private:
+  [[nodiscard]] fs::path place_of(const std::string& path) const;
   void add_file(const std::string& path, const std::string& digest);
   void add_inputs();
   void add_secrets();

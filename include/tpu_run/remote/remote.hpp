@@ -9,6 +9,7 @@
 #include "tpu_run/launch/plan.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/remote/host.hpp"
+#include "tpu_run/remote/tenancy.hpp"
 
 namespace tpu_run {
 
@@ -27,7 +28,9 @@ struct Placement {
   Strings kept_here;
   /// Whether a later bare `launch --resume` is to go back to these hosts.
   bool lasting = true;
+  std::optional<Tenancy> tenancy;
 
+  [[nodiscard]] bool has_bucket() const { return tenancy && !tenancy->bucket.empty(); }
   [[nodiscard]] std::size_t size() const { return hosts.empty() ? local_hosts : hosts.size(); }
 };
 
@@ -43,6 +46,8 @@ struct Watch {
   std::function<void(const Plan&)> opened;
   /// Whether the job's output and progress go to stderr.
   bool shows_output = true;
+  /// Called once a slice's own dossier has opened an attempt, before any host starts it.
+  std::function<void()> slice_opened;
 };
 
 /// We let go of a run that is still away: it may be running, and its mirror is not complete.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/dossier/event_log.hpp"
 #include "tpu_run/launch/checkpoints/capture.hpp"
 #include "tpu_run/launch/checkpoints/layouts.hpp"
@@ -175,6 +176,10 @@ void roll_back_to(const fs::path& root, std::int64_t attempt, const RestorePoint
     return true;
   };
   const auto& restored = point.checkpoint;
+  for (const auto& [step, checkpoint] : read_checkpoints(root)) {
+    if (!checkpoint.is_inline() && (!restored || step > restored->step))
+      forget_elsewhere(root, checkpoint.paths());
+  }
   for (const auto& rejected : point.rejected) set_aside(rejected.record);
   if (restored && point.record != kCheckpointFile)
     write_atomically(root, kCheckpointFile, restored->serialize());

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tpu_run/os/error.hpp"
+#include "tpu_run/os/log.hpp"
 #include "tpu_run/os/parallel.hpp"
 #include "tpu_run/os/sha256.hpp"
 
@@ -42,6 +43,14 @@ void read_masked(const fs::path& path, const Secrets& secrets, const ChunkSink& 
   read_range(open_regular_file(path).get(), 0, kToEnd,
              [&](std::string_view chunk) { sink(mask.feed(chunk)); });
   sink(mask.finish());
+}
+
+void warn_if_masked(const fs::path& path, const std::string& digest, const Secrets& secrets) {
+  if (secrets.values().empty() || sha256_file(path) == digest) return;
+  log_warning(
+      fmt::format("{} holds a secret, and the host runs it with that masked; have it read a "
+                  "variable listed under \"secrets\"",
+                  path.string()));
 }
 
 Manifest hash_source(const Strings& paths, const Secrets& secrets) {

@@ -28,7 +28,9 @@ void add_files(Strings& files, const fs::path& input, const fs::path& inner,
 InputDigest hash_input(const fs::path& input, const InputDigest& earlier) {
   if (!fs::exists(input)) {
     throw Error(fmt::format("the input {} does not exist", input.string()),
-                "paths are relative to the working folder");
+                input.string().starts_with("gs://")
+                    ? "only `tpu-run cloud run` can record an input that is in a bucket"
+                    : "paths are relative to the working folder");
   }
   const bool is_folder = fs::is_directory(input);
   const auto folder = is_folder ? input : input.parent_path();

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "tpu_run/bucket/job_objects.hpp"
+#include "tpu_run/bucket/vm_store.hpp"
 #include "tpu_run/launch/launch.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/clock.hpp"
@@ -10,6 +12,7 @@
 #include "tpu_run/remote/serve/peers.hpp"
 #include "tpu_run/remote/serve/setup.hpp"
 #include "tpu_run/remote/serve/slice_variables.hpp"
+#include "tpu_run/remote/serve/steward.hpp"
 
 namespace tpu_run {
 namespace {
@@ -41,8 +44,14 @@ class Runner {
     auto reserve = reserve_space(ticket_.folder(), kReserveBytes);
     try {
       auto request = make_request();
+      if (job_.tenancy) check_buckets(ticket_, job_, *request.assignment);
       if (workspace != nullptr) request.assignment->setup_log = prepare(*workspace, request);
+      if (job_.has_bucket() && job_.resume) fetch_checkpoint(ticket_, job_);
       auto plan = plan_launch(request);
+      if (job_.tenancy && !bucket::checkpoint_address(job_.config, plan.run_id).empty()) {
+        plan.assignment->bucket_saves = request.assignment->bucket_saves =
+            bucket::watch_saves(std::make_unique<bucket::VmStore>(), plan);
+      }
       require_source_as_sent(plan);
       state_ = {.stage = Stage::ready,
                 .attempt = plan.resumption ? plan.resumption->previous.attempt + 1 : 1};
@@ -70,10 +79,11 @@ class Runner {
   }
 
   [[nodiscard]] LaunchRequest make_request() {
-    Assignment assignment{.run_id = ticket_.folder().parent_path().filename(),
+    Assignment assignment{.run_id = ticket_.run_id(),
                           .git = job_.git,
                           .on_trouble = [this](bool failed) { note_trouble(failed); },
                           .must_end_at_once = [this] { return ticket_.orders().abort; }};
+    if (job_.has_bucket()) assignment.is_preemption = [this] { return !ticket_.orders().stop; };
     for (const auto& [path, digest] : source_) assignment.source.push_back(path);
     if (!ticket_.is_local() && job_.interruption.empty()) assignment.after_job = keep_leftovers;
     if (job_.in_slice) assignment.slice_step = job_.slice_step;
@@ -155,7 +165,7 @@ class Runner {
     }
     if (!job_.follows_leader) return;
     plan.assignment->leader_root = go->leader_root;
-    if (!ticket_.is_local() && !fs::is_directory(fs::path(go->leader_root).parent_path()))
+    if (!ticket_.is_local() && !plan.assignment->bucket_saves && !fs::is_directory(fs::path(go->leader_root).parent_path()))
       throw Error("it does not see the first host's files in checkpoints.dir",
                   "name a folder that every host has mounted, at the same path");
   }

@@ -8,6 +8,7 @@
 #include "tpu_run/os/detach.hpp"
 #include "tpu_run/os/signals.hpp"
 #include "tpu_run/remote/serve/runner.hpp"
+#include "tpu_run/remote/serve/steward.hpp"
 #include "tpu_run/remote/wire/receiver.hpp"
 
 namespace tpu_run {
@@ -74,6 +75,7 @@ class Conversation {
     ticket_.record(taken);
     // The sender takes any error that comes before this to mean that nothing has started.
     channel_.send({Kind::state, "", compact_json(taken)});
+    if (job.tenancy) start_steward(job, workspace, arrival);
     Detachment detachment;
     if (detachment.foreground_exit_code()) return;
     // A slice on the sender's machine lasts no longer than its launcher, as any local run.
@@ -84,6 +86,27 @@ class Conversation {
                    arrival.reset();
                    detachment.release();
                  });
+    } catch (const std::exception&) {
+      ::_exit(1);
+    }
+    ::_exit(0);
+  }
+
+  void start_steward(const Job& job, std::optional<Workspace>& workspace,
+                     std::optional<Lock>& arrival) {
+    Detachment detachment;
+    if (detachment.foreground_exit_code() == 0) return;
+    if (detachment.foreground_exit_code()) {
+      const Error error("nothing could be started to upload the run, and to end the rental",
+                        "check the host's disk and memory");
+      ticket_.record(refusal(error));
+      throw Error(error);
+    }
+    // It outlasts the job, and must not keep the next one out of the working folder.
+    workspace.reset();
+    arrival.reset();
+    try {
+      attend_to_tenancy(ticket_, job, [&] { detachment.release(); });
     } catch (const std::exception&) {
       ::_exit(1);
     }
@@ -107,7 +130,7 @@ class Conversation {
                  });
     }
     const auto gist = [](const HostState& of) {
-      return std::tuple(of.stage, of.over, of.trouble_age_s.has_value());
+      return std::tuple(of.stage, of.over, of.trouble_age_s.has_value(), of.remark);
     };
     if (std::exchange(reported_, true) && gist(state) == gist(state_)) return;
     state_ = std::move(state);
@@ -148,6 +171,7 @@ class Conversation {
     } else if (frame.kind == Kind::mirror) {
       sender_.emplace(channel_, SharedFolder{ticket_.dossier()}, receive_inventory(channel_),
                       Sender::Links::left_out);
+      if (fs::exists(ticket_.stored_list())) sender_->leave_out_weights(ticket_.stored_list());
       next_pass_at_ = 0;
     } else if (frame.kind == Kind::release) {
       ticket_.mark_fetched();

@@ -17,6 +17,8 @@ constexpr const char* kCompletedFile = "completed";
 constexpr const char* kFetchedFile = "fetched";
 constexpr const char* kArrivalLock = "arrival.lock";
 constexpr const char* kRunningLock = "running.lock";
+constexpr const char* kUploadingLock = "uploading.lock";
+constexpr const char* kRemarkFile = "remark";
 constexpr const char* kDossierFolder = "dossier";
 constexpr double kLockPatienceS = 30;
 
@@ -26,6 +28,12 @@ Json read_note(const fs::path& path) {
 
 void signal_owner(const fs::path& lock, int signal) {
   if (const auto owner = probe_lock(lock).owner.value_or(0); owner > 0) ::kill(owner, signal);
+}
+
+Lock lock_in(const fs::path& folder, const char* name) {
+  auto lock = Lock::acquire(folder / name);
+  if (!lock) refuse_busy(folder);
+  return std::move(*lock);
 }
 
 }  // namespace
@@ -41,7 +49,7 @@ Ticket::Ticket(const Opening& opening)
               opening.name.folder()),
       dossier_(opening.local_root.empty() ? folder_ / kDossierFolder
                                           : fs::path(opening.local_root)),
-      index_(opening.name.index),
+      name_(opening.name),
       local_(!opening.local_root.empty()) {
   fs::create_directories(folder_);
 }
@@ -56,16 +64,14 @@ Lock Ticket::lock_for_arrival() const {
   return std::move(*lock);
 }
 
-Lock Ticket::lock_for_running() const {
-  auto lock = Lock::acquire(folder_ / kRunningLock);
-  if (!lock) refuse_busy(folder_);
-  return std::move(*lock);
-}
+Lock Ticket::lock_for_running() const { return lock_in(folder_, kRunningLock); }
+
+Lock Ticket::lock_for_uploading() const { return lock_in(folder_, kUploadingLock); }
 
 void Ticket::adopt_earlier_dossier() const {
   for (const auto& name : list_names(folder_.parent_path())) {
     const auto earlier = folder_.parent_path() / name;
-    if (fs::exists(dossier_) || !name.ends_with(fmt::format("-{}", index_)) ||
+    if (fs::exists(dossier_) || !name.ends_with(fmt::format("-{}", index())) ||
         !fs::exists(earlier / kFetchedFile))
       continue;
     std::error_code has_none;
@@ -86,7 +92,27 @@ void Ticket::require_no_earlier_attempt() const {
 
 void Ticket::mark_fetched() const { write_file(folder_ / kFetchedFile, ""); }
 
+bool Ticket::was_fetched() const { return fs::exists(folder_ / kFetchedFile); }
+
+void Ticket::set_remark(const std::string& remark) const {
+  try {
+    write_atomically(folder_, kRemarkFile, remark);
+  } catch (const Error&) {
+    return;  // The job's own trouble with a full disk is reported.
+  }
+}
+
+bool Ticket::is_arriving() const { return probe_lock(folder_ / kArrivalLock).held; }
+
 HostState Ticket::observe() const {
+  const bool uploading = probe_lock(folder_ / kUploadingLock).held;
+  auto state = observe_launcher();
+  if (state.stage == HostState::Stage::started && uploading) state.over = false;
+  state.remark = read_file_if_readable(folder_ / kRemarkFile);
+  return state;
+}
+
+HostState Ticket::observe_launcher() const {
   // Asked first: what a launcher wrote before it ended is then all there.
   const bool running = probe_lock(folder_ / kRunningLock).held;
   const auto stored = read_note(folder_ / kStateFile);

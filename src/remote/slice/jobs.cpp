@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "tpu_run/bucket/store.hpp"
 #include "tpu_run/dossier/slice.hpp"
 #include "tpu_run/os/sha256.hpp"
 
@@ -36,13 +37,15 @@ void require_same_size(const Plan& plan, const Placement& placement) {
               : "give one --ssh, or --here");
 }
 
-void require_shared_folder(const Plan& plan) {
+void require_shared_folder(const Plan& plan, const Placement& placement) {
   const auto folder = given_folder(plan);
+  if (placement.tenancy && bucket::is_address(folder)) return;
   if (folder.empty()) {
     throw Error(
         "these checkpoints need one folder that all hosts share, and each host has only its own "
         "disk",
-        "set checkpoints.dir to a path that every host has mounted");
+        placement.tenancy ? "set checkpoints.dir to gs://BUCKET/checkpoints/{run_id}"
+                          : "set checkpoints.dir to a path that every host has mounted");
   }
   if (!folder.starts_with('/')) {
     throw Error(
@@ -62,7 +65,7 @@ void require_fitting_placement(const Plan& plan, const Placement& placement) {
     throw Error(fmt::format("{} is given twice", host.name()),
                 "name each host once; --hosts N runs several processes on this machine");
   }
-  if (placement.hosts.size() > 1 && shares_folder(plan)) require_shared_folder(plan);
+  if (placement.hosts.size() > 1 && shares_folder(plan)) require_shared_folder(plan, placement);
   if (placement.local_hosts > 0 && plan.config.platform != "cpu") {
     throw Error(fmt::format("--hosts rehearses a slice on the CPU, and the platform is {}",
                             plan.config.platform),
@@ -71,7 +74,8 @@ void require_fitting_placement(const Plan& plan, const Placement& placement) {
 }
 
 std::string shared_base(const Plan& plan, const Placement& placement) {
-  return placement.hosts.size() > 1 && shares_folder(plan) ? given_folder(plan) : "";
+  const auto folder = placement.hosts.size() > 1 && shares_folder(plan) ? given_folder(plan) : "";
+  return bucket::is_address(folder) ? "" : folder;
 }
 
 std::vector<Job> jobs_for(const Parcel& parcel, const Placement& placement) {
@@ -79,7 +83,9 @@ std::vector<Job> jobs_for(const Parcel& parcel, const Placement& placement) {
   auto job = parcel.job();
   job.resume = plan.resumption.has_value();
   job.not_ours = placement.kept_here;
+  job.tenancy = placement.tenancy;
   if (placement.hosts.size() == 1) return {job};
+  job.shares_folder = shares_folder(plan);
   job.in_slice = true;
   job.password = random_hex(16);
   job.host_count = placement.size();

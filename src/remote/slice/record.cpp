@@ -34,6 +34,12 @@ std::optional<Checkpoint> saved_by(const fs::path& folder, std::optional<std::in
 std::vector<Checkpoint> common_parts(const fs::path& root, const Slice& slice,
                                      std::optional<std::int64_t> step = std::nullopt) {
   std::vector<Checkpoint> parts;
+  for (std::size_t index = 0; index < slice.saving_hosts(); ++index) {
+    // What a host that never opened this attempt has past its start belongs to another history.
+    const auto run = read_file_if_readable(host_folder(root, index) / kRunFile);
+    if (member(Json::parse(run, nullptr, false), "attempt") != slice.hosts[index].attempt)
+      step = std::min(step.value_or(INT64_MAX), Dossier(root).stored_run().resume_step);
+  }
   while (parts.size() < slice.saving_hosts()) {
     auto part = saved_by(host_folder(root, parts.size()), step);
     if (!part) return {};
@@ -138,7 +144,7 @@ void judge_slice(RunRecord& run, const Slice& slice, const HostRuns& runs,
   }
   const auto& decisive = runs[index];
   if (!decisive) {
-    run.status = Status::failed;
+    run.status = ending.was_lost ? Status::preempted : Status::failed;
     run.cause = "host_not_started";
     run.reason = ending.refusal ? ending.refusal->what() : name + " did not start";
     run.hint = ending.refusal ? ending.refusal->hint() : "";
@@ -218,7 +224,7 @@ void seal_slice(const fs::path& root, const SliceEnding& ending) {
     run.hint += std::string(run.hint.empty() ? "" : "; ") +
                 "only another host reported a save: in a shared folder, the one whose "
                 "TPU_RUN_HOST_INDEX is 0 must report it too";
-  } else if (parts.empty() && run.status != Status::completed &&
+  } else if (parts.empty() && run.status != Status::completed && run.status != Status::preempted &&
              saved_by(host_folder(root, 0), std::nullopt)) {
     run.hint += std::string(run.hint.empty() ? "" : "; ") +
                 "the hosts have no saved step in common: they must keep in step, or share "

@@ -10,6 +10,7 @@ constexpr double kRehearsalPatienceS = 20;
 /// The lower, the better it explains why the slice ended.
 int blame_rank(const std::optional<RunRecord>& run, bool was_first) {
   if (!run) return 0;
+  if (run->status == Status::preempted) return -1;
   if (run->status == Status::completed) return 6;
   if (run->cause == "slice_failed") return 5;
   // Nobody saw when it died, and nothing that its peers do can kill a launcher.

@@ -13,13 +13,15 @@ namespace tpu_run {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TicketName, run_id, ticket, index, base)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rendezvous, address, ports, peer_port, leader_root)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tenancy, bucket, patience_s, guard_folder, closing_s, linger_s,
+                                   lease, paid_from)
 TPU_RUN_MESSAGE(Opening, name, brings_job, local_root)
 TPU_RUN_MESSAGE(Job, config, secrets, masked, git, recovery, setup, setup_content, setup_timeout,
                 resume, allow_change, not_ours, interruption, host_count, in_slice, password,
-                slice_step, follows_leader, slice_part, inputs)
+                slice_step, follows_leader, slice_part, inputs, shares_folder, tenancy)
 TPU_RUN_MESSAGE(Orders, go, stop, abort)
 TPU_RUN_MESSAGE(HostState, stage, over, completed, has_go, trouble_age_s, failed, attempt, machine,
-                offer, cause, error, hint)
+                offer, cause, error, hint, remark)
 
 HostState refusal(const std::exception& why) {
   const auto error = as_error(why);

@@ -4,6 +4,7 @@
 
 #include "tpu_run/dossier/audit.hpp"
 #include "tpu_run/dossier/checkpoint.hpp"
+#include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/dossier/names.hpp"
 #include "tpu_run/os/sha256.hpp"
 
@@ -20,7 +21,7 @@ bool is_history(const std::string& path) {
   return path.starts_with(std::string(kHistoryFolder) + '/');
 }
 
-bool has_files_of(const std::string& checkpoint, const Inventory& inventory) {
+bool has_files_of(const std::string& checkpoint, const Inventory& inventory, const Manifest& stored) {
   const auto record = Json::parse(checkpoint, nullptr, false);
   const auto folder =
       Checkpoint{.step = parse_integer(json_text(member(record, "step"))).value_or(0),
@@ -30,7 +31,10 @@ bool has_files_of(const std::string& checkpoint, const Inventory& inventory) {
   if (!member(record, "copied").is_boolean()) return true;
   const auto files = member(record, "files").items();
   return std::all_of(files.begin(), files.end(),
-                     [&](const auto& file) { return inventory.contains(folder / file.key()); });
+                     [&](const auto& file) {
+    const std::string path = folder / file.key();
+    return inventory.contains(path) || (stored.contains(path) && stored.at(path) == file.value());
+  });
 }
 
 }  // namespace
@@ -44,10 +48,13 @@ std::vector<Frame> Sender::changed_records() {
   auto names = list_names(folder_.root);
   std::stable_partition(names.begin(), names.end(),
                         [](const auto& name) { return name == kRunFile; });
+  if (!weights_list_.empty() && !contains(names, kElsewhereFile))
+    names.emplace_back(kElsewhereFile);
   std::vector<Frame> records;
   for (const auto& name : names) {
     if (!is_record(name) || !folder_.shares(name)) continue;
-    auto text = read_file_if_readable(folder_.root / name);
+    const bool is_list = name == kElsewhereFile && !weights_list_.empty();
+    auto text = read_file_if_readable(is_list ? weights_list_ : folder_.root / name);
     if (name == kCheckpointFile) checkpoint_ = text;
     const auto theirs = theirs_.find(name);
     if (!text.empty() && (theirs == theirs_.end() || theirs->second.digest != sha256(text)))
@@ -58,6 +65,7 @@ std::vector<Frame> Sender::changed_records() {
 }
 
 void Sender::pass(Pass which, const std::function<void()>& meanwhile) {
+  if (!weights_list_.empty()) stored_ = read_elsewhere(weights_list_);
   auto records = changed_records();
   const auto ours = folder_.look();
   if (!ours.contains(kRunFile))
@@ -70,12 +78,13 @@ void Sender::pass(Pass which, const std::function<void()>& meanwhile) {
   for (const int turn : {0, 1, 2}) {
     for (const auto& [path, entry] : ours) {
       if (turn_of(path) != turn || (is_record(path) && entry.size > 0)) continue;
+      if (entry.kind == Kind::file && leave_out(path, which)) continue;
       send_entry(path, entry, turn == 2 ? meanwhile : nullptr);
     }
   }
   // The job prunes its saves as it goes. The other side keeps its last whole one until then.
   const auto is_whole_in = [&](const Inventory& inventory) {
-    return which == Pass::last || has_files_of(checkpoint_, inventory);
+    return which == Pass::last || has_files_of(checkpoint_, inventory, stored_);
   };
   const bool save_arrived = is_whole_in(theirs_);
   for (const auto& record : records) {
@@ -84,6 +93,20 @@ void Sender::pass(Pass which, const std::function<void()>& meanwhile) {
     theirs_[record.name] = {.digest = sha256(record.body)};
   }
   if (save_arrived && is_whole_in(ours)) send_removals(ours);
+}
+
+bool Sender::leave_out(const std::string& path, Pass which) {
+  if (weights_list_.empty() || !is_weights(path)) return false;
+  const auto stored = stored_.find(path);
+  if (stored == stored_.end()) return which == Pass::while_running;
+  // A copy that was fetched before the job wrote this path again.
+  const auto theirs = theirs_.find(path);
+  if (theirs != theirs_.end() && !theirs->second.digest.empty() &&
+      theirs->second.digest != stored->second) {
+    channel_.send({Kind::remove, path});
+    theirs_.erase(theirs);
+  }
+  return true;
 }
 
 void Sender::send_log_growth() {
@@ -160,7 +183,12 @@ void Sender::send_file(const std::string& path, const Entry& ours,
 
 void Sender::send_removals(const Inventory& ours) {
   std::erase_if(theirs_, [&](const auto& entry) {
-    const bool gone = !ours.contains(entry.first) && folder_.shares(entry.first);
+    const auto below = stored_.lower_bound(entry.first + '/');
+    const bool is_stored =
+        stored_.contains(entry.first) ||
+        (below != stored_.end() && below->first.starts_with(entry.first + '/')) ||
+        (entry.first == kElsewhereFile && !weights_list_.empty());
+    const bool gone = !ours.contains(entry.first) && folder_.shares(entry.first) && !is_stored;
     if (gone) channel_.send({Kind::remove, entry.first});
     return gone;
   });

@@ -57,7 +57,10 @@ __all__ = [
 State = TypeVar("State")
 
 params: dict[str, Any] = json.loads(os.environ.get("TPU_RUN_PARAMS", "{}"))
-checkpoint_dir = Path(os.environ.get("TPU_RUN_CHECKPOINT_DIR", "checkpoints")).absolute()
+_GIVEN_DIR = os.environ.get("TPU_RUN_CHECKPOINT_DIR", "checkpoints")
+_IN_BUCKET = _GIVEN_DIR.startswith("gs://")
+# An address stays a string, since Path would turn its "//" into "/".
+checkpoint_dir: Any = _GIVEN_DIR if _IN_BUCKET else Path(_GIVEN_DIR).absolute()
 output_dir = Path(os.environ.get("TPU_RUN_OUTPUT_DIR", "outputs")).absolute()
 resume_from: str | None = os.environ.get("TPU_RUN_RESUME_FROM") or None
 
@@ -253,8 +256,13 @@ def save(step: int, state: Any) -> Path:
             "tpu_run.save cannot hold the state of several torch processes: "
             "save with torch.distributed.checkpoint, then call tpu_run.saved"
         )
+    if _IN_BUCKET:
+        raise RuntimeError(
+            "tpu_run.save writes to a disk, and checkpoints.dir is in a bucket: "
+            "leave that key out, and cloud.bucket gets every checkpoint"
+        )
     flat = _Flattened(state)
-    path = checkpoint_dir / f"step-{int(step)}.safetensors"
+    path: Path = checkpoint_dir / f"step-{int(step)}.safetensors"
     _write_safetensors(path, int(step), flat)
     _report_checkpoint(step, {"path": str(path), **flat.evidence()})
     return path
@@ -299,9 +307,13 @@ def saved(step: int, path: str | os.PathLike[str], state: Any = None) -> None:
     An asynchronous Orbax save is reported once it is finished. With `state`, `check` can name
     what a resume loses.
     """
-    fields = {"path": os.path.abspath(path)}
+    fields = {"path": os.fspath(path) if _IN_BUCKET else os.path.abspath(path)}
     if state is not None:
         fields.update(_Flattened(state, skip_unknown=True).evidence())
+    if _IN_BUCKET:
+        # There it is the launcher that waits for the save to finish.
+        _report_checkpoint(step, fields)
+        return
     _loop.just_saved = True
     _events.announce_backend()
     _events.flush()

@@ -45,7 +45,9 @@ class Handler(BaseHTTPRequestHandler):
             if is_part:
                 first, last = self.headers["Range"].removeprefix("bytes=").split("-")
                 whole, body = len(body), body[int(first) : int(last or len(body)) + 1]
-                self.send_header("Content-Range", f"bytes {first}-{int(first) + len(body) - 1}/{whole}")
+                self.send_header(
+                    "Content-Range", f"bytes {first}-{int(first) + len(body) - 1}/{whole}"
+                )
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

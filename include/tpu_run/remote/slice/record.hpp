@@ -22,6 +22,8 @@ struct SliceEnding {
   std::optional<std::size_t> first_in_trouble;
   /// Why a host did not start, after the others were told to.
   std::optional<Error> refusal;
+  /// The machines are gone, so that is why a host left no record.
+  bool was_lost = false;
 };
 
 /// Once no host runs any more. Does nothing unless an attempt of a slice is open.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tpu_run/launch/plan.hpp"
+#include "tpu_run/remote/tenancy.hpp"
 #include "tpu_run/remote/wire/channel.hpp"
 
 namespace tpu_run {
@@ -59,6 +60,10 @@ struct Job {
   bool follows_leader = false;
   /// The slice's record of that step for this host, if any.
   std::string slice_part;
+  bool shares_folder = false;
+  std::optional<Tenancy> tenancy;
+
+  [[nodiscard]] bool has_bucket() const { return tenancy && !tenancy->bucket.empty(); }
 };
 
 /// How the hosts of a slice find each other. It is also the signal to start.
@@ -89,6 +94,8 @@ struct HostState {
   /// How long ago the job failed or began to stop.
   std::optional<double> trouble_age_s;
   bool failed = false;
+  /// What is amiss with its uploads, if anything.
+  std::string remark;
 
   // Once it is ready.
   std::int64_t attempt = 0;

@@ -17,6 +17,10 @@ class Sender {
   Sender(Channel& channel, SharedFolder folder, Inventory theirs, Links links)
       : channel_(channel), folder_(std::move(folder)), theirs_(std::move(theirs)), links_(links) {}
 
+  /// From now on, the weights that this list has in a bucket are left out, and while the job runs
+  /// all the others too. The list goes in their place, as elsewhere.json.
+  void leave_out_weights(fs::path list) { weights_list_ = std::move(list); }
+
   enum class Pass : std::uint8_t { while_running, last };
   /// Sends no end. `meanwhile` is called between the pieces of large files.
   void pass(Pass which, const std::function<void()>& meanwhile = {});
@@ -25,6 +29,7 @@ class Sender {
 
  private:
   [[nodiscard]] std::vector<Frame> changed_records();
+  bool leave_out(const std::string& path, Pass which);
   void send_entry(const std::string& path, const Entry& ours,
                   const std::function<void()>& meanwhile);
   void send_file(const std::string& path, const Entry& ours,
@@ -37,6 +42,8 @@ class Sender {
   Links links_;
   /// Our checkpoint.json, as this pass found it.
   std::string checkpoint_;
+  fs::path weights_list_;
+  std::map<std::string, std::string> stored_;
 };
 
 /// The small files at the top of a dossier that are only ever replaced whole.

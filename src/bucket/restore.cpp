@@ -1,0 +1,159 @@
+#include "tpu_run/bucket/restore.hpp"
+
+#include "tpu_run/bucket/job_objects.hpp"
+#include "tpu_run/dossier/checkpoint_store.hpp"
+#include "tpu_run/dossier/elsewhere.hpp"
+#include "tpu_run/dossier/history.hpp"
+#include "tpu_run/launch/verdict.hpp"
+#include "tpu_run/os/atomic_files.hpp"
+
+namespace tpu_run::bucket {
+namespace {
+
+/// A mirror that was cut off as a resume opened has moved the last attempt into history.
+void undo_half_archive(const fs::path& root) {
+  const Dossier dossier(root);
+  const auto run = dossier.stored_run();
+  const auto archive = root / history_prefix(run.attempt);
+  if (!fs::exists(archive)) return;
+  const auto move_back = [&](const std::string& name) {
+    fs::remove_all(root / name);
+    fs::rename(archive / name, root / name);
+  };
+  for (const auto& name : list_names(archive)) {
+    if (name != kManifestFile) move_back(name);
+  }
+  if (fs::exists(archive / kManifestFile)) move_back(kManifestFile);
+  fs::remove(archive);
+}
+
+}  // namespace
+
+double opened_at(const fs::path& root) {
+  const auto run = Json::parse(read_file_if_readable(root / kRunFile), nullptr, false);
+  // The record that stands in for a job that is yet to start has a cause from the beginning.
+  const bool stands_in = member(run, "status") == "running" && member(run, "cause") != "";
+  const bool has_started = fs::exists(root / kEventsFile) || fs::exists(root / kHistoryFolder) ||
+                           fs::exists(root / kHostsFolder);
+  return has_started && !stands_in ? number_from_json(member(run, "opened_at")).value_or(0) : 0;
+}
+
+void adopt(Store& store, const std::string& shelf, const Index& index, const fs::path& root,
+           const Strings& own_names) {
+  const auto is_ours = [&](const std::string& path) {
+    const auto top = lower(path.substr(0, path.find('/')));
+    return top == kLockFile || top == kAwayFile || top == kElsewhereFile ||
+           contains(own_names, top);
+  };
+  const bool goes_on = !index.is_final && opened_at(root) == index.opened_at;
+  StoredFiles files;
+  for (const auto& [path, file] : index.files) {
+    const bool is_log = contains(log_names(), path);
+    if (!is_ours(path) && path != kRunFile &&
+        !(goes_on && is_log && holds(root / path, file, true)))
+      files.emplace(path, file);
+  }
+  fs::create_directories(root);
+  download(store, shelf, files, root, opened_at(root) == index.opened_at ? log_names() : Strings{});
+  for (const auto& path : list_tree(root).files) {
+    const auto stored = index.weights.find(path);
+    // What the mirror has of this very attempt is newer than the index, and not left over.
+    const bool stays =
+        index.files.contains(path) || is_ours(path) || goes_on ||
+        (stored != index.weights.end() && is_weights(path) && holds(root / path, stored->second));
+    if (!stays) fs::remove(root / path);
+  }
+  // Last, since it says how far the dossier has come.
+  if (index.files.contains(kRunFile))
+    download(store, shelf, {{kRunFile, index.files.at(kRunFile)}}, root);
+}
+
+void list_weights(const std::string& shelf, const Index& index, const fs::path& root) {
+  if (index.weights.empty()) {
+    fs::remove(root / kElsewhereFile);
+  } else {
+    write_atomically(root, kElsewhereFile, Elsewhere{shelf, index.weights}.serialize());
+  }
+}
+
+bool is_whole(const fs::path& root) {
+  undo_half_archive(root);
+  remove_drafts(root);
+  const Dossier dossier(root);
+  const auto run = dossier.stored_run();
+  if (run.status == Status::running) return false;
+  auto mismatches = audit_dossier(dossier, run, AuditDepth::records_only).mismatches;
+  // The controller seals its own records in again when it is done.
+  std::erase_if(mismatches, [](const std::string& path) { return path.starts_with("cloud/"); });
+  return mismatches.empty();
+}
+
+void rebuild_saves(Store& store, const Index& index, const fs::path& root) {
+  const auto run = Dossier(root).stored_run();
+  std::map<std::int64_t, Checkpoint> saves;
+  const auto take_if_whole = [&](const Checkpoint& checkpoint) {
+    if (damaged_files(root, checkpoint).empty()) saves[checkpoint.step] = checkpoint;
+  };
+  for (const auto& checkpoint : index.checkpoints()) {
+    // What an earlier attempt saved past this one's start was given up.
+    if (index.opened_at == run.opened_at || checkpoint.step <= run.resume_step)
+      take_if_whole(checkpoint);
+  }
+  for (const auto& [step, checkpoint] : read_checkpoints(root)) take_if_whole(checkpoint);
+  review_bucket_saves(store, root, saves);
+  std::vector<Checkpoint> checkpoints;
+  checkpoints.reserve(saves.size());
+  for (auto& [step, checkpoint] : saves) checkpoints.push_back(std::move(checkpoint));
+  for (const auto& record : list_checkpoint_records(root)) fs::remove(root / record);
+  if (!checkpoints.empty())
+    CheckpointStore(root, std::ssize(checkpoints)).commit(std::move(checkpoints));
+}
+
+void seal_lost(Store& store, const Index& index, const fs::path& root) {
+  const Dossier dossier(root);
+  auto run = dossier.stored_run();
+  rebuild_saves(store, index, root);
+  if (!index.is_final || index.opened_at != run.opened_at) {
+    const auto verdict = preempted();
+    run.status = verdict.status;
+    run.cause = verdict.cause;
+    run.reason = verdict.reason;
+    run.hint.clear();
+  }
+  seal_crashed_attempt(dossier, run);
+}
+
+void fetch_for_resume(Store& store, const fs::path& root, std::optional<std::int64_t> step) {
+  auto stored = Elsewhere::of(root);
+  if (stored.files.empty()) return;
+  const Dossier dossier(root);
+  const auto sealed =
+      parse_manifest(read_file(dossier.attempt_file(dossier.stored_run(), kManifestFile)));
+  std::erase_if(stored.files, [&](const auto& file) { return !sealed.contains(file.first); });
+  const auto forget = [&](const StoredFiles& files) {
+    for (const auto& [path, file] : files) stored.files.erase(path);
+  };
+  const auto saves = read_checkpoints(root);
+  // A script may keep more than its checkpoints in that folder, and read it back.
+  auto others = stored.files;
+  std::erase_if(others, [](const auto& file) { return !is_below(file.first, kCheckpointsFolder); });
+  bool has_one = false;
+  for (auto save = saves.rbegin(); save != saves.rend(); ++save) {
+    const auto files = stored.files_of(save->second);
+    for (const auto& [path, file] : files) others.erase(path);
+    if (has_one) continue;
+    try {
+      if (!step || save->first <= step) download(store, stored.shelf, files, root);
+      has_one = !step || save->first <= step;
+    } catch (const Damaged&) {
+      // The plan finds it incomplete, says so, and takes the one before.
+      forget(files);
+    }
+  }
+  download(store, stored.shelf, others, root);
+  std::erase_if(stored.files,
+                [&](const auto& file) { return stamp_of(root / file.first).has_value(); });
+  write_atomically(root, kElsewhereFile, stored.serialize());
+}
+
+}  // namespace tpu_run::bucket

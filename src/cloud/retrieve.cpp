@@ -1,0 +1,168 @@
+#include "tpu_run/cloud/retrieve.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "tpu_run/bucket/restore.hpp"
+#include "tpu_run/cloud/rental.hpp"
+#include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/clock.hpp"
+#include "tpu_run/remote/homecoming.hpp"
+
+namespace tpu_run::cloud {
+namespace {
+
+constexpr double kLockPatienceS = 60;
+
+class Retrieval {
+ public:
+  Retrieval(Depot& depot, const Depot::Contents& contents, const fs::path& root)
+      : depot_(depot), contents_(contents), root_(root), is_slice_(contents.ledger.hosts > 1) {
+    for (std::size_t host = 0; std::cmp_less(host, contents.ledger.hosts); ++host) {
+      const auto index = contents.hosts.find(host);
+      parts_.push_back({is_slice_ ? host_folder(root, host) : root,
+                        bucket::shelf_of(depot.address, std::to_string(host)),
+                        index == contents.hosts.end() ? bucket::Index{} : index->second});
+    }
+  }
+
+  [[nodiscard]] bool has_news() const {
+    return (is_slice_ ? contents_.own : parts_.front().index).opened_at > bucket::opened_at(root_);
+  }
+
+  void run(Machines machines) {
+    if (!is_away(root_))
+      write_atomically(root_, kAwayFile, pretty_json({{"hosts", "a rented TPU"}}));
+    if (is_slice_ && has_news()) {
+      bucket::adopt(depot_.store, bucket::shelf_of(depot_.address, bucket::kController),
+                    contents_.own, root_, {kHostsFolder, kCloudFolder});
+      fs::create_directories(root_ / kHostsFolder);
+    }
+    bool have_ended = true;
+    for (const auto& part : parts_) have_ended = update(part) && have_ended;
+    if (is_slice_ && !is_open()) have_ended = false;
+    have_ended || machines == Machines::are_gone ? seal() : show_progress();
+  }
+
+ private:
+  struct Part {
+    fs::path folder;
+    std::string shelf;
+    bucket::Index index;
+  };
+
+  static bool is_running(const fs::path& folder) {
+    return bucket::opened_at(folder) > 0 && Dossier(folder).stored_run().status == Status::running;
+  }
+
+  [[nodiscard]] bool is_open() const { return is_running(root_); }
+
+  /// Whether a host's dossier is of the slice's last attempt.
+  [[nodiscard]] bool is_in_step(const Part& part) const {
+    const auto slice = read_slice(root_);
+    const auto host = static_cast<std::size_t>(&part - parts_.data());
+    return !is_slice_ ||
+           (slice && is_dossier(part.folder) &&
+            Dossier(part.folder).stored_run().attempt == slice->hosts.at(host).attempt);
+  }
+
+  /// Returns whether that host has uploaded its last.
+  bool update(const Part& part) {
+    const auto& [folder, shelf, index] = part;
+    const auto ticket = member(read_json_object_if_any(root_ / kAwayFile), "ticket");
+    const double ours = bucket::opened_at(folder);
+    // Otherwise it is of a job that had come home before this one was sent.
+    const bool is_this_job = index.attempt > 0 && index.opened_at == ours &&
+                             (ticket.is_null() || ticket == index.ticket);
+    const bool is_taken =
+        index.opened_at > ours || (is_this_job && (index.is_final || is_running(folder)));
+    if (is_taken) bucket::adopt(depot_.store, shelf, index, folder, {kCloudFolder});
+    if (is_dossier(folder)) bucket::list_weights(shelf, index, folder);
+    return is_taken && index.is_final && is_in_step(part);
+  }
+
+  void show_progress() {
+    for (const auto& part : parts_) {
+      if (is_running(part.folder)) bucket::rebuild_saves(depot_.store, part.index, part.folder);
+    }
+    const auto slice = read_slice(root_);
+    if (!slice || !is_open()) return;
+    SliceLogs logs(root_, parts_.size());
+    for (std::size_t host = 0; host < parts_.size(); ++host) {
+      if (is_in_step(parts_[host])) logs.take_news(host);
+    }
+    commit_common_step(root_, *slice);
+  }
+
+  void seal() {
+    std::vector<const Part*> broken;
+    for (const auto& part : parts_) {
+      if (bucket::opened_at(part.folder) > 0 && !bucket::is_whole(part.folder))
+        broken.push_back(&part);
+      if (is_slice_ && !is_dossier(part.folder)) fs::remove_all(part.folder);
+    }
+    for (const auto& part : parts_) {
+      // A host that ended by itself may have pruned the last step that a lost one has stored.
+      const bool may_be_ahead = is_slice_ && !broken.empty() && is_open() && is_in_step(part);
+      if (may_be_ahead || std::find(broken.begin(), broken.end(), &part) != broken.end())
+        bucket::seal_lost(depot_.store, part.index, part.folder);
+    }
+    if (!is_dossier(root_)) return mark_home(root_);
+    if (is_slice_) seal_slice(root_, {.was_lost = true});
+    bring_home(root_, std::nullopt, {});
+  }
+
+  Depot& depot_;
+  const Depot::Contents& contents_;
+  const fs::path& root_;
+  bool is_slice_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace
+
+bool retrieve(Depot& depot, const Depot::Contents& contents, const fs::path& root,
+              Machines machines) {
+  Retrieval retrieval(depot, contents, root);
+  if (!is_away(root) && !retrieval.has_news()) return false;
+  std::optional<Lock> lock;
+  if (!wait_until([&] { return (lock = Lock::acquire(root / kLockFile)).has_value(); },
+                  kLockPatienceS))
+    refuse_busy(root);
+  if (is_away(root) || retrieval.has_news()) depot.persist([&] { retrieval.run(machines); });
+  return true;
+}
+
+void learn_from(const Depot::Contents& contents, Ledger& ledger) {
+  const auto& theirs = contents.ledger;
+  if (theirs.id != ledger.id)
+    throw Error(fmt::format("{} holds another run", ledger.address), "restore cloud/ledger.json");
+  if (theirs.leases.size() > ledger.leases.size()) {
+    ledger.route = theirs.route;
+    ledger.accelerator = theirs.accelerator;
+    ledger.is_held = theirs.is_held;
+  }
+  const auto known = std::exchange(ledger.lodging, theirs.lodging);
+  if (known && ledger.lodging && known->rental == ledger.lodging->rental)
+    ledger.lodging->run_dir = known->run_dir;
+  for (std::size_t number = 0; number < theirs.leases.size(); ++number) {
+    auto lease = theirs.leases[number];
+    distrust(lease);
+    if (number == ledger.leases.size()) {
+      ledger.leases.push_back(std::move(lease));
+    } else if (lease.is_gone() && !ledger.leases[number].is_gone()) {
+      ledger.leases[number] = std::move(lease);
+    }
+  }
+  for (auto& lease : ledger.leases) {
+    for (const auto& [host, index] : contents.hosts) {
+      if (index.lease != lease.name || lease.resources.empty()) continue;
+      lease.resources.front().settles_at = 0;
+      lease.paid_from = lease.paid_from.value_or(index.paid_from);
+      if (index.paid_until > lease.billing_at)
+        lease.paid_until = std::max(lease.paid_until, index.paid_until);
+    }
+  }
+}
+
+}  // namespace tpu_run::cloud

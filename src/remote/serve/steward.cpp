@@ -1,0 +1,183 @@
+#include "tpu_run/remote/serve/steward.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "tpu_run/bucket/job_objects.hpp"
+#include "tpu_run/bucket/restore.hpp"
+#include "tpu_run/bucket/uploader.hpp"
+#include "tpu_run/bucket/vm_store.hpp"
+#include "tpu_run/dossier/history.hpp"
+#include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/clock.hpp"
+#include "tpu_run/os/parallel.hpp"
+#include "tpu_run/os/pipe.hpp"
+#include "tpu_run/os/processes.hpp"
+#include "tpu_run/os/signals.hpp"
+
+namespace tpu_run {
+namespace {
+
+using Stage = HostState::Stage;
+
+constexpr double kTickS = 0.05;
+/// A host of a failed slice that has given no sign of life for so long is taken for dead.
+constexpr double kLongestSilenceS = 10 * bucket::kHeartbeatS;
+
+class Steward {
+ public:
+  Steward(const Ticket& ticket, const Job& job)
+      : ticket_(ticket), tenancy_(job.tenancy.value()), lock_(ticket.lock_for_uploading()) {
+    // From here on, the guard disregards the end of any earlier job.
+    tell_guard("job", ticket.id());
+    if (!job.has_bucket()) return;
+    uploader_.emplace(store_, bucket::Uploader::Options{
+                                  ticket.dossier(), tenancy_.bucket, ticket.index(), job.host_count,
+                                  job.shares_folder, [this](auto& index) { describe(index); },
+                                  [this](const auto& stored) { report(stored); }});
+  }
+
+  void run() {
+    if (!uploader_) lock_.reset();
+    wait_until([&] { return !ticket_.is_arriving(); }, kLongestSilenceS);
+    const std::jthread timekeeper([this](const std::stop_token& ended) { keep_time(ended); });
+    while (!ticket_.observe_launcher().over) {
+      const bool may_upload = uploader_ && ticket_.observe_launcher().stage == Stage::started;
+      bool has_worked = false;
+      if (!may_upload || !attempt([&] { has_worked = uploader_->pass(); }) || !has_worked)
+        wait_readable({}, kTickS);
+    }
+    if (!uploader_ || !upload_the_rest()) return;
+    lock_.reset();
+    if (!tenancy_.linger_s) return;
+    await_other_hosts();
+    tell_guard("done-" + ticket_.id(), fmt::format("{:.0f}", unix_time_s() + *tenancy_.linger_s));
+  }
+
+ private:
+  void describe(bucket::Index& index) const {
+    index.ticket = ticket_.id();
+    index.lease = tenancy_.lease;
+    index.paid_from = tenancy_.paid_from;
+    if (!index.is_final) index.paid_until = unix_time_s() + bucket::kHeartbeatS;
+    if (index.is_final && tenancy_.linger_s) index.paid_until = unix_time_s() + *tenancy_.linger_s;
+  }
+
+  void report(const bucket::Elsewhere& stored) const {
+    write_atomically(ticket_.folder(), ticket_.stored_list().filename(), stored.serialize());
+  }
+
+  void tell_guard(const std::string& name, const std::string& text) const {
+    if (!tenancy_.guard_folder.empty())
+      write_atomically(fs::path(tenancy_.guard_folder) / "inbox", name, text);
+  }
+
+  /// On a thread of its own, since an upload may hang.
+  void keep_time(const std::stop_token& ended) const {
+    const auto status = split(trim(read_file_if_readable(tenancy_.guard_folder + "/status")), ' ');
+    const auto deadline = status.size() == 2 ? parse_number(status[1]) : std::nullopt;
+    if (tenancy_.guard_folder.empty() || !deadline) return;
+    const auto is_due = [&] { return unix_time_s() >= *deadline - tenancy_.closing_s; };
+    while (!ended.stop_requested() && !is_due()) wait_readable({}, 10 * kTickS);
+    if (is_due()) ticket_.give({.stop = true}, Ticket::Runner::another_process);
+  }
+
+  /// After a failure, it says so and rests.
+  bool attempt(const std::function<void()>& work) {
+    try {
+      work();
+      if (std::exchange(failing_since_, std::nullopt) && std::exchange(has_remarked_, false))
+        ticket_.set_remark("the bucket takes uploads again");
+      return true;
+    } catch (const std::exception& exception) {
+      failing_since_ = failing_since_.value_or(monotonic_s());
+      if (failing_s() > 1 && !std::exchange(has_remarked_, true))
+        ticket_.set_remark(
+            fmt::format("uploads fail, and are tried again: {}", as_error(exception).what()));
+      wait_readable({}, bucket::interval_after(5 * failing_s()));
+      return false;
+    }
+  }
+
+  [[nodiscard]] double failing_s() const {
+    return monotonic_s() - failing_since_.value_or(monotonic_s());
+  }
+
+  /// False if the run went home instead. With nobody there to take it, the tries go on for as long
+  /// as the machine does.
+  bool upload_the_rest() {
+    if (ticket_.observe_launcher().stage != Stage::started) return true;
+    const double ended_at = monotonic_s();
+    while (!attempt([&] {
+      seal_if_crashed(ticket_.dossier());
+      uploader_->finish();
+    })) {
+      if (ticket_.was_fetched()) return false;
+      if (!lock_ || monotonic_s() - ended_at < tenancy_.patience_s) continue;
+      ticket_.set_remark("the bucket still fails, so the weights that it lacks come home");
+      lock_.reset();
+    }
+    return true;
+  }
+
+  /// Any host's guard deletes the whole slice.
+  void await_other_hosts() {
+    const bool has_completed = ticket_.observe_launcher().completed;
+    const double ended_at = unix_time_s();
+    const auto is_done = [&](const bucket::Uploader::Progress& host) {
+      return host.is_final ||
+             (!has_completed && unix_time_s() - std::max(host.time, ended_at) > kLongestSilenceS);
+    };
+    for (bool are_done = false;;
+         wait_readable({}, bucket::interval_after(unix_time_s() - ended_at))) {
+      attempt([&] {
+        const auto others = uploader_->ask_other_hosts();
+        are_done = std::all_of(others.begin(), others.end(), is_done);
+      });
+      if (are_done) return;
+    }
+  }
+
+  const Ticket& ticket_;
+  Tenancy tenancy_;
+  std::optional<Lock> lock_;
+  bucket::VmStore store_;
+  std::optional<bucket::Uploader> uploader_;
+  std::optional<double> failing_since_;
+  bool has_remarked_ = false;
+};
+
+}  // namespace
+
+void attend_to_tenancy(const Ticket& ticket, const Job& job,
+                       const std::function<void()>& detached) {
+  // A shutdown is when the uploads matter most.
+  const auto ignored = SignalInbox::for_stop_requests();
+  lower_thread_priority();
+  allow_most_open_files();
+  Steward steward(ticket, job);
+  detached();
+  steward.run();
+}
+
+void check_buckets(const Ticket& ticket, const Job& job, Assignment& assignment) {
+  bucket::VmStore store;
+  const auto probe = fmt::format("probe-{}-{}", ticket.id(), ticket.index());
+  bucket::persist(job.tenancy.value().patience_s, [&] {
+    for (const auto& address :
+         {job.tenancy->bucket, bucket::checkpoint_address(job.config, ticket.run_id())}) {
+      if (!address.empty()) bucket::require_writable(store, address, probe);
+    }
+    assignment.bucket_inputs = bucket::describe_inputs(store, bucket::bucket_inputs(job.config));
+  });
+}
+
+void fetch_checkpoint(const Ticket& ticket, const Job& job) {
+  bucket::VmStore store;
+  bucket::persist(job.tenancy.value().patience_s, [&] {
+    bucket::fetch_for_resume(store, ticket.dossier(),
+                             job.in_slice ? std::optional(job.slice_step) : std::nullopt);
+  });
+}
+
+}  // namespace tpu_run
