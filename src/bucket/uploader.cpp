@@ -194,8 +194,7 @@ void Uploader::add_files(Index& index) {
     if (!stamp || !fd) continue;
     const auto& [known_stamp, known] = evidence_[path];
     const bool has_grown = known_stamp.inode == stamp->inode &&
-                           index.attempt == published_.attempt &&
-                           contains(log_names(), path);
+                           index.attempt == published_.attempt && contains(log_names(), path);
     auto settled = *stamp;
     // It may be written again within the same tick of the file's clock.
     if (stamp->may_have_changed_since(unix_time_s())) settled.changed_ns = 0;

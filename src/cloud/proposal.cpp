@@ -64,7 +64,7 @@ std::vector<Strings> Proposal::facts() const {
   const auto origin = order.own_price ? "as you set it"
                       : order.spot    ? "on demand in " + what.prices_dated + "; spot costs less"
                                       : "an estimate from " + what.prices_dated;
-  return {
+  std::vector<Strings> facts{
       {"rent", fmt::format("{}: {} chip(s) as {}, on {} host(s), by {}{}", what.name, what.chips,
                            what.topology, what.hosts, order.route, order.spot ? ", as spot" : "")},
       {"in", fmt::format("{}: {}", order.project, join(order.zones, ", then "))},

@@ -138,7 +138,7 @@ class Controller {
           fmt::format("too little of the lifetime is left to request again: {}",
                       describe_spending(ledger_)),
           fmt::format("go on with `{} --set cloud.lifetime=TOTAL`", resume_command(ledger_)));
-    const auto saved = settlement.outcome ? settlement.outcome->run.checkpoint_step : std::nullopt;
+    const auto saved = settlement.outcome.value_or(Outcome{}).run.checkpoint_step;
     log_warning(fmt::format(
         "preempted, {}; requesting again, with {} of the lifetime left",
         saved ? fmt::format("and step {} is safe", *saved) : "before any checkpoint was safe",

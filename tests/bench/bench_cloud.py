@@ -1,15 +1,19 @@
-"""Paid seconds outside the job: READY to the job's start, plus its end to the delete request."""
+"""What renting costs beside the job, against the same steps typed as gcloud commands."""
 
 import contextlib
 import itertools
 import json
+import os
+import shutil
+import time
 
-from cloud.driver import DELETE, ROUTES, ZONE, Cloud
+from cloud.driver import BUCKET, DELETE, ROUTES, ZONE, Cloud
 from cloud.stand_in.compute_api import IMAGE_FAMILY
 from cloud.stand_in.project_api import PROJECT
 from harness import Cli
 from testbed import make_key
 
+from .bench_training import LOOP
 from .measure import Row, benchmark, medians
 
 # Either side notices READY by polling, so the time to provision varies from round to round.
@@ -88,15 +92,19 @@ def guide_flex_start(cloud, route):
     cloud.gcloud(*managed, "delete", "g", zone)
 
 
+def make_guides_key(cloud):
+    """Its user has made one before."""
+    (cloud.home / ".ssh").mkdir()
+    make_key(cloud.home / ".ssh/google_compute_engine")
+
+
 def paid_outside_the_job(folders, route, sequence):
     delays = itertools.cycle(PROVISION_S)
 
     def measure():
         (folder := next(folders)).mkdir()
         with contextlib.closing(Cloud(Cli(folder))) as cloud:
-            # The guide's user has made a key before.
-            (cloud.home / ".ssh").mkdir()
-            make_key(cloud.home / ".ssh/google_compute_engine")
+            make_guides_key(cloud)
             cloud.google.provision_s = next(delays)
             sequence(cloud, route)
             started, ended = (
@@ -110,9 +118,82 @@ def paid_outside_the_job(folders, route, sequence):
 
 @benchmark
 def cloud(cli):
+    """Paid seconds outside the job: READY to the job's start, plus its end to the delete request."""
     folders = (cli.temp / str(number) for number in itertools.count())
     for route in ROUTES:
         guide = guide_flex_start if route == "flex-start" else guide_tpu_api
         measures = (paid_outside_the_job(folders, route, sequence) for sequence in (ours, guide))
         ours_s, guide_s = medians(len(PROVISION_S), *measures, warm_up=False)
         yield Row(f"paid outside the job, {route}", ours_s, "the guide's commands", guide_s, 1 / 3)
+
+
+@benchmark
+def rerun(cli):
+    """From the command after an edit to the job's start, on a TPU that is there."""
+    with contextlib.closing(Cloud(cli)) as cloud:
+        make_guides_key(cloud)
+        cloud.configure("tpu-vm", bucket=BUCKET)
+        cloud.up()
+        (vm,) = cloud.google.vms.values()
+        node, name = ("compute", "tpus", "tpu-vm"), cloud.ledger()["leases"][0]["name"]
+
+        def with_on(job):
+            cli("cloud", "run", "--on", "run", "--platform", "cpu", *job)
+
+        def by_hand(_):
+            cloud.gcloud(*node, "scp", "job.sh", f"{name}:~/job.sh", f"--zone={ZONE}")
+            cloud.gcloud(*node, "ssh", name, f"--zone={ZONE}", "--command=sh job.sh")
+
+        def timed(start):
+            def measure():
+                began = time.time()
+                start(cli.job(f"{JOB} # edited at {began}"))
+                return float((vm.home / "started").read_text()) - began
+
+            return measure
+
+        ours_s, guide_s = medians(3, timed(with_on), timed(by_hand))
+    yield Row("an edit to the job's start, with --on", ours_s, "gcloud scp and ssh", guide_s, 0.5)
+
+
+# The weights are random, and every piece changes with each save, or the bucket would have it already.
+LOOP_EDITS = {
+    'numpy.ones(250_000_000 if save_every else 1, "float32")': "numpy.random.default_rng().random(125_000_000)",
+    "tpu_run.save(": 'state["weights"][:: 1 << 17] += 1; tpu_run.save(',
+    'open("seconds", "w").write': "print",
+}
+
+
+@benchmark
+def uploads(cli):
+    """The same loop on a rented host that uploads its saves, and under a plain launch."""
+    loop = LOOP
+    for old, new in LOOP_EDITS.items():
+        assert old in loop
+        loop = loop.replace(old, new)
+    cli.write("loop.py", loop)
+    job = ("--platform", "cpu", "--run-dir", "job", "--", "python3", "loop.py", 120, 0.1, 40)
+    spare = {max(os.sched_getaffinity(0))}
+    with contextlib.closing(Cloud(cli)) as cloud:
+        # Google has processors and disks of its own.
+        cloud.google.keeps_weights = False
+        cloud.google.before = lambda call: os.sched_setaffinity(0, spare)
+        cloud.configure("tpu-vm", bucket=BUCKET)
+        cloud.up()
+        (vm,) = cloud.google.vms.values()
+
+        def timed(*command):
+            def measure():
+                for folder in (cli.folder / "job", vm.home / ".tpu-run/runs"):
+                    shutil.rmtree(folder, ignore_errors=True)
+                os.sync()
+                cli(*command, *job)
+                return float((cli.folder / "job/stdout.log").read_text())
+
+            return measure
+
+        ours_s, plain_s = medians(
+            3, timed("cloud", "run", "--on", "run"), timed("launch"), warm_up=False
+        )
+        assert sum(int(held["size"]) for _, held in cloud.bucket.objects.values()) > 9e9
+    yield Row("steps with a 1 GB upload every 4 s", ours_s, "no uploads", plain_s, 1.02)

@@ -2,13 +2,27 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from harness import PATIENCE_S, REPO, offline, read_json, require, require_tool, wait_for
+import pytest
+
+from harness import (
+    PATIENCE_S,
+    REPO,
+    Cli,
+    is_alive,
+    offline,
+    read_json,
+    require,
+    require_tool,
+    wait_for,
+)
 
 from .stand_in.google import Google
 from .stand_in.network import API_PORT, Network
@@ -39,6 +53,12 @@ def find_gcloud():
         ):
             return Path(program)
     return require(False, f"gcloud {FIRST_WITH_FLEX_START} or later")
+
+
+def on_routes(*usual):
+    """Every route, of which only these run by default."""
+    marked = [pytest.param(r, marks=[] if r in usual else pytest.mark.heavy) for r in ROUTES]
+    return pytest.mark.parametrize("route", marked, indirect=True)
 
 
 class WarmGcloud:
@@ -119,6 +139,17 @@ class Cloud:
         }
         self.cli.write("tpu-run.json", json.dumps({"grace": 5, "cloud": cloud | keys}))
 
+    def configure_spot(self, route="tpu-vm", **keys):
+        self.configure(route, **{"bucket": BUCKET, "spot": True, "patience": "30s"} | keys)
+
+    def trainer(self, steps, **params):
+        """The arguments of a job whose every step depends on all before it."""
+        shutil.copy(Path(__file__).with_name("trainer.py"), self.cli.folder)
+        settings = (
+            word for item in params.items() for word in ("--set", "env.{}={}".format(*item))
+        )
+        return "--steps", steps, *settings, "--", "python3", "-S", "trainer.py"
+
     def start_run(self, *arguments, run="run", **options):
         """On the CPU, since these VMs have no chips."""
         words = ["cloud", "run", "--yes", "--platform", "cpu", "--run-dir", run]
@@ -155,6 +186,42 @@ class Cloud:
 
         wait_for(has_come, f"the job's {text!r}")
 
+    def indices(self):
+        """The hosts' indices in the bucket, by number."""
+        with self.google.lock:
+            found = {
+                re.search(r"/index/(\d+)\.json", name): held
+                for name, held in self.bucket.objects.items()
+            }
+        return {int(name[1]): json.loads(held[0]) for name, held in found.items() if name}
+
+    def stored_step(self):
+        """The newest that every host has wholly in the bucket."""
+        steps = [
+            {json.loads(save)["step"] for save in index["saves"]}
+            for index in self.indices().values()
+        ]
+        return max(set.intersection(*steps) if steps else [], default=0)
+
+    def another_machine(self, name="another"):
+        """A Cli on the same network and account, with a home and a folder of its own."""
+        (base := self.cli.folder.parent / name).mkdir()
+        other = Cli(base)
+        other.env = self.cli.env | {"HOME": other.env["HOME"]}
+        other.started = self.cli.started
+        start, prefix = other.start, self.network.prefix(other.folder)
+        other.start = lambda *words, **options: start(*words, prefix=prefix, **options)
+        return other
+
+    def kill_controller(self):
+        """Also one that has detached."""
+        for lock in self.home.glob(".local/state/tpu-run/rentals/*/.lock"):
+            for line in Path("/proc/locks").read_text().splitlines():
+                _, kind, _, _, pid, file, *_ = line.split()
+                if kind == "POSIX" and file.endswith(f":{lock.stat().st_ino}"):
+                    os.kill(int(pid), signal.SIGKILL)
+                    wait_for(lambda pid=pid: not is_alive(pid))
+
     def ledger(self, run="run"):
         return read_json(self.cli.folder / run / "cloud/ledger.json")
 
@@ -166,6 +233,7 @@ class Cloud:
 
     def close(self):
         self.cli.close()
+        self.kill_controller()
         self.google.close()
         self.network.close()
         assert not self.google.mistakes, "\n".join(self.google.mistakes)

@@ -7,18 +7,11 @@ import pytest
 
 from harness import contents, read_json
 
-from .driver import CREATE, DELETE, LIST, ROUTES, ZONE
+from .driver import CREATE, DELETE, LIST, ROUTES, ZONE, on_routes
 from .stand_in.http import Refusal
 
 heavy = pytest.mark.heavy
 DENIED = Refusal(403, "Required 'some.permission' permission")
-
-
-def on_routes(*usual):
-    """Every route, of which only these run by default."""
-    return pytest.mark.parametrize(
-        "route", [pytest.param(r, marks=[] if r in usual else heavy) for r in ROUTES], indirect=True
-    )
 
 
 def assert_unconfirmed(cloud, result, status="pending"):
@@ -69,7 +62,7 @@ def test_a_create_that_collides_with_its_own_first_try(cloud, google, route):
 def test_a_create_whose_operation_cannot_be_read(cloud, google, route, refusal):
     google.provision_s = 5
     google.fail(f"{ZONE}/operations/", refusal)
-    cloud.run(code=None)
+    assert cloud.run().json["status"] == "completed"
     cloud.assert_clean()
 
 
@@ -92,8 +85,11 @@ def test_anothers_resource_with_our_name_is_left_alone(cloud, google, route):
 
     theirs = {}
     google.before = take_the_name
-    assert "not ours" in cloud.run(code=1).err
-    assert theirs and google.resources == theirs and not google.called(DELETE)
+    cloud.configure(route, patience="3s")
+    result = cloud.run(code=3)
+    assert "does not show our label" in result.err
+    assert_unconfirmed(cloud, result)
+    assert theirs.items() <= google.resources.items() and not google.called(DELETE)
 
 
 @on_routes("tpu-vm", "flex-start")
@@ -102,6 +98,7 @@ def test_a_refused_delete_outranks_the_jobs_result(cloud, cli, google, route):
     result = cloud.run(code=3)
     assert result.json["status"] == "completed"
     assert_unconfirmed(cloud, result, "failed")
+    assert "is overdue" in cli("cloud", "audit", code=3).err
     recover(cloud)
 
 
@@ -181,7 +178,10 @@ def test_what_has_lost_our_label_is_neither_deleted_nor_called_absent(cloud, goo
     labels = node.pop("labels")
     result = cloud.down(code=3)
     assert_unconfirmed(cloud, result)
-    assert "without our label" in result.err and not google.called(DELETE)
+    assert "without our label" in result.err
+    google.fail("GET .*/nodes/", DENIED)
+    cloud.down(code=3)
+    assert not google.called(DELETE)
     node["labels"] = labels
     recover(cloud)
 
@@ -222,6 +222,8 @@ def test_a_ledger_of_the_first_format_opens_and_is_not_taken_on_trust(cloud, cli
     cli.refused("cloud", "down", "run", saying="upgrade tpu-run")
     cli.write("run/cloud/ledger.json", (ledger % 1)[:200])
     cli.refused("cloud", "down", "run", saying="ledger.json")
+    cli.write("run/cloud/ledger.json", (ledger % 1).replace("tpu-run-0123456789ab-1", "theirs"))
+    cli.refused("cloud", "down", "run", saying="none of ours")
     cli.write("run/cloud/ledger.json", ledger % 1)
     cloud.down()
     cloud.assert_clean()
@@ -247,3 +249,62 @@ def test_audit_finds_a_dead_request_by_its_label_and_never_guesses(cloud, cli, g
     assert len(google.resources) == 1 and contents(cli.folder) == before
     google.unreachable_zones = [ZONE]
     assert "could not reach" in cli("cloud", "audit", code=3).err
+
+
+def test_our_own_node_in_a_reply_without_labels_is_not_taken_for_anothers(cloud, google):
+    google.fail(CREATE, Refusal(409), times=1, after_effect=True)
+    google.fail("GET .*/nodes/", lambda call: {"state": "CREATING"}, times=2)
+    cloud.run(code=None)
+    assert google.called(DELETE)
+    cloud.assert_clean()
+
+
+@pytest.mark.parametrize(
+    ("call", "code"),
+    [
+        ("POST .*/resourcePolicies$", 1),
+        ("GET .*/disks$", 3),
+        *(
+            pytest.param(call, code, marks=heavy)
+            for call, code in {
+                "POST .*/instanceTemplates$": 1,
+                "DELETE .*/instanceTemplates/": 3,
+                "DELETE .*/resourcePolicies/": 3,
+                "GET .*/instanceTemplates$": 3,
+                "GET .*/resourcePolicies$": 3,
+                "GET .*/instances$": 3,
+                "GET .*/addresses$": 3,
+            }.items()
+        ),
+    ],
+)
+def test_a_refusal_of_any_other_part_of_a_flex_start_slice(cloud, cli, google, call, code):
+    cloud.configure("flex-start", accelerator="v5p-16")
+    google.fail(call, DENIED)
+    assert "permission" in cloud.run(code=code).err
+    assert not google.vms and (cli.claims()["cleanup"] == "proven") == (code == 1)
+    recover(cloud)
+
+
+def test_a_slice_that_cannot_be_formed_is_not_paid_for_until_wait_ends(cloud, google):
+    cloud.configure("flex-start", accelerator="v5p-16")
+    google.topology_state = "FAILED"
+    assert "could not be formed" in cloud.run(code=1).err
+    cloud.assert_clean()
+
+
+def test_flex_start_waits_out_a_lack_of_capacity_in_its_last_zone(cloud, google):
+    cloud.configure("flex-start", wait="6s")
+    google.full_zones = {ZONE}
+    result = cloud.run(code=1)
+    assert "ZONE_RESOURCE_POOL_EXHAUSTED" in result.err and "not ready within" in result.err
+    cloud.assert_clean()
+
+
+def test_down_during_a_slow_delete(cloud, cli, google):
+    google.delete_s = 4
+    google.after = lambda call: call.matches(DELETE) and call.actor == "user" and process.kill()
+    process = cloud.start_run()
+    cli.finish(process, -9)
+    cloud.down()
+    cloud.assert_clean()

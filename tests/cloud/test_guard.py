@@ -55,6 +55,7 @@ def test_without_the_permission_no_job_starts(cloud, cli, google, route):
     cloud.configure(route)
     google.vm_may_delete = False
     result = cloud.run(*cli.job("echo ran"), code=1)
+    assert result.err.index("nothing keeps the lifetime") < result.err.index("at most")
     assert "HTTP 403" in result.err and "tpu.nodes.delete" in result.err
     assert not (cli.run_dir / "stdout.log").exists()
     cloud.assert_clean()

@@ -11,7 +11,7 @@ from harness import Cli, is_alive, wait_for
 
 from .driver import CREATE, DELETE, ROUTES, Cloud
 
-PREFLIGHT = "billingInfo|OrgPolicy|acceleratorTypes|machineTypes|projects/test-project$"
+PREFLIGHT = "billingInfo|IamPolicy|OrgPolicy|acceleratorTypes|machineTypes|projects/test-project$"
 
 
 def run_until(cloud, moment, is_the_call, number):
@@ -37,11 +37,11 @@ def run_until(cloud, moment, is_the_call, number):
     return result if hit else None
 
 
-def each_call(tmp_path, route, moment, number, **keys):
+def each_call(tmp_path, warm, route, moment, number, **keys):
     """A fresh cloud for each call of a run, with the signal sent there."""
     for count in itertools.count(1):
         (folder := tmp_path / str(count)).mkdir()
-        with contextlib.closing(Cloud(Cli(folder))) as cloud:
+        with contextlib.closing(Cloud(Cli(folder), warm)) as cloud:
             cloud.configure(route, **keys)
             calls = itertools.count(1)
 
@@ -65,7 +65,9 @@ def test_down_after_a_kill_leaves_nothing(cloud, route, moment, call):
 
 
 def test_ctrl_c_as_the_request_goes_out(cloud, route):
-    cloud.google.provision_s = 600
+    # A queued request cannot be cancelled while it is being filled, however long that takes.
+    cloud.configure(route, patience="2s")
+    cloud.google.provision_s = 8
     assert run_until(cloud, "before", lambda made: made.matches(CREATE), signal.SIGINT).code == 130
     cloud.assert_clean()
 
@@ -77,9 +79,12 @@ def test_ctrl_c_does_not_reach_the_delete(cloud):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("moment", ["before", "after"])
-@pytest.mark.parametrize("route", ROUTES)
-def test_down_after_a_kill_at_every_call(tmp_path, route, moment):
-    for cloud, _ in each_call(tmp_path, route, moment, signal.SIGKILL, patience="8s"):
+@pytest.mark.parametrize(
+    ("route", "accelerator"), [*((route, "v6e-1") for route in ROUTES), ("flex-start", "v5p-16")]
+)
+def test_down_after_a_kill_at_every_call(tmp_path, warm_gcloud, route, accelerator, moment):
+    keys = {"patience": "8s", "accelerator": accelerator}
+    for cloud, _ in each_call(tmp_path, warm_gcloud, route, moment, signal.SIGKILL, **keys):
         cloud.down()
         cloud.assert_clean()
 
@@ -87,10 +92,12 @@ def test_down_after_a_kill_at_every_call(tmp_path, route, moment):
 @pytest.mark.heavy
 @pytest.mark.parametrize("moment", ["before", "after"])
 @pytest.mark.parametrize("route", ROUTES)
-def test_no_vm_outlives_its_lifetime_after_a_kill_at_every_call(tmp_path, route, moment):
+def test_no_vm_outlives_its_lifetime_after_a_kill_at_every_call(
+    tmp_path, warm_gcloud, route, moment
+):
     is_flex = route == "flex-start"
     for cloud, _ in each_call(
-        tmp_path, route, moment, signal.SIGKILL, lifetime=600 if is_flex else 25
+        tmp_path, warm_gcloud, route, moment, signal.SIGKILL, lifetime=600 if is_flex else 25
     ):
         google = cloud.google
         wait_for(
@@ -104,7 +111,7 @@ def test_no_vm_outlives_its_lifetime_after_a_kill_at_every_call(tmp_path, route,
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("route", ROUTES)
-def test_ctrl_c_at_every_call(tmp_path, route):
-    for cloud, result in each_call(tmp_path, route, "before", signal.SIGINT):
+def test_ctrl_c_at_every_call(tmp_path, warm_gcloud, route):
+    for cloud, result in each_call(tmp_path, warm_gcloud, route, "before", signal.SIGINT):
         assert result.code in (0, 130), result.err
         cloud.assert_clean()

@@ -97,7 +97,8 @@ def test_a_catalogue_of_ones_own(cloud, cli):
         ({"wait": None}, "cloud.wait is not set"),
         ({"zones": []}, "cloud.zones is not set"),
         ({"bucket": None}, "cloud.bucket is not set"),
-        ({"bucket": "gs://b/runs"}, "cannot keep a run in a bucket"),
+        ({"jump_host": "-oProxyCommand=x"}, "cloud.jump_host cannot be"),
+        ({"create_args": ["--create-disk=name=x"]}, "may not set --create-disk"),
         ({"spot": True}, "needs a bucket"),
         ({"lifetme": "1h"}, "cloud.lifetime"),
         ({"project": "--help"}, "cloud.project cannot be"),
@@ -124,8 +125,11 @@ def test_a_bad_config_is_refused_without_a_call(cloud, keys, saying):
 @pytest.mark.parametrize(
     ("arguments", "saying"),
     [
-        (["--detach"], "no `cloud run --detach`"),
-        (["--on", "my-tpu"], "no `cloud run --on`"),
+        (["--detach"], "needs a bucket"),
+        (["--on", "runs/none"], "no rental is on record"),
+        (["--keep", "soon"], "--keep must be a duration"),
+        (["--resume"], "no run under runs/"),
+        (["--set", "inputs=data.csv"], "data.csv is not here"),
         (["--set", "secrets=HF_TOKEN"], "the secret HF_TOKEN is not set"),
         (["--run-dir", "."], "is not empty"),
     ],

@@ -42,7 +42,10 @@ def test_a_run(cloud, cli, google, route):
         last = calls[resource["proof"][-1] - 1]
         assert last["ok"] and "list" in last["command"]
     kept = b"".join(contents(cli.run_dir).values()).decode() + str(google.calls)
-    assert not any(text in kept for text in (secret, "PRIVATE KEY", "private to the", "token-of-"))
+    assert not any(
+        text in kept
+        for text in (secret, "PRIVATE KEY", "private to the", "private-to-the", "token-of-")
+    )
     assert "ssh-keys" not in google.project_metadata
 
     before, asked = contents(cli.run_dir), len(google.calls)
@@ -232,3 +235,55 @@ def test_odd_paths_and_flags_arrive_as_typed(cloud, cli, google):
     assert create.body["description"] == description
     assert create.body["dataDisks"][0]["sourceDisk"].endswith(f"{ZONE}/disks/data")
     assert not list(cli.folder.parent.rglob("x"))
+
+
+def test_a_second_down_does_not_cut_the_first_ones_rescue_short(cloud, cli, google):
+    gate = cli.temp / "gate"
+    slow = SAVES_ON_TERM.replace("save 7", f"echo saving; await -e {gate}; save 7")
+    process = cloud.start_run("--set", "grace=60", *cli.job(slow))
+    cloud.wait_for_output("started", process)
+    process.kill()
+    first = cli.start("cloud", "down", "run")
+    cloud.wait_for_output("saving", first)
+    second = cli.start("cloud", "down", "run")
+    assert b"controls this rental" in second.stderr.readline()
+    wait_for(lambda: b"trying again" in first.stderr.readline())
+    gate.touch()
+    cli.finish(first)
+    cli.finish(second)
+    cloud.assert_clean()
+    assert cli.status()["checkpoint_step"] == 7
+
+
+def test_a_fetch_that_fails_at_home_is_repeated(cloud, cli, google):
+    cloud.configure("tpu-vm", accelerator="v5p-16")
+    gate = cli.temp / "gate"
+    process = cloud.start_run(*cli.job(f"echo started; await -e {gate}; save 1; {SAVES_ON_TERM}"))
+    cloud.wait_for_output("started", process)
+    obstacle = cli.write("run/checkpoints", "in the way of the slice's own record")
+    gate.touch()
+    wait_for(lambda: b"trying again" in process.stderr.readline())
+    assert len(google.vms) == 2
+    obstacle.unlink()
+    assert cli.finish(process, 1).json["checkpoint_step"] in (1, 7)
+    cloud.assert_clean()
+
+
+def test_down_says_so_when_it_could_not_save_the_job(cloud, cli, google):
+    process = cloud.start_run(*cli.job(SAVES_ON_TERM))
+    cloud.wait_for_output("started", process)
+    process.kill()
+    rental = cloud.ledger()["id"]
+    cli.run_dir.rename(cli.folder / "moved")
+    assert "nothing more of it was saved" in cloud.down(rental, code=1).err
+    assert google.resources == {}
+
+
+def test_the_hosts_that_remain_of_a_slice_are_saved(cloud, cli, google):
+    cloud.configure("flex-start", accelerator="v5p-16")
+    process = cloud.start_run(*cli.job(SAVES_ON_TERM))
+    wait_for(lambda: cli("logs", "run", code=None).out.count("started") == 2)
+    google.preempt(host=1)
+    assert "short of a host" in cli.finish(process, 1).err
+    cloud.assert_clean()
+    assert read_json(cli.run_dir / "hosts/0/run.json")["status"] == "stopped"

@@ -165,7 +165,8 @@ class Runner {
     }
     if (!job_.follows_leader) return;
     plan.assignment->leader_root = go->leader_root;
-    if (!ticket_.is_local() && !plan.assignment->bucket_saves && !fs::is_directory(fs::path(go->leader_root).parent_path()))
+    if (!ticket_.is_local() && !plan.assignment->bucket_saves &&
+        !fs::is_directory(fs::path(go->leader_root).parent_path()))
       throw Error("it does not see the first host's files in checkpoints.dir",
                   "name a folder that every host has mounted, at the same path");
   }

@@ -21,7 +21,8 @@ bool is_history(const std::string& path) {
   return path.starts_with(std::string(kHistoryFolder) + '/');
 }
 
-bool has_files_of(const std::string& checkpoint, const Inventory& inventory, const Manifest& stored) {
+bool has_files_of(const std::string& checkpoint, const Inventory& inventory,
+                  const Manifest& stored) {
   const auto record = Json::parse(checkpoint, nullptr, false);
   const auto folder =
       Checkpoint{.step = parse_integer(json_text(member(record, "step"))).value_or(0),
@@ -30,8 +31,7 @@ bool has_files_of(const std::string& checkpoint, const Inventory& inventory, con
   // An inline state may have any key, but never this one.
   if (!member(record, "copied").is_boolean()) return true;
   const auto files = member(record, "files").items();
-  return std::all_of(files.begin(), files.end(),
-                     [&](const auto& file) {
+  return std::all_of(files.begin(), files.end(), [&](const auto& file) {
     const std::string path = folder / file.key();
     return inventory.contains(path) || (stored.contains(path) && stored.at(path) == file.value());
   });

@@ -5,7 +5,7 @@ import time
 
 from .http import Refusal, demand, demand_labels, demand_metadata, demand_name, serves
 from .network import API_PORT
-from .project_api import PROJECT
+from .project_api import PROJECT, VM_ACCOUNT
 
 AT = f"/compute/v1/projects/{PROJECT}"
 LINK = f"http://127.0.0.1:{API_PORT}{AT}"
@@ -133,7 +133,7 @@ def fill_group(google, scope, group):
             instance["status"] = "RUNNING"
             add(google, scope, "disks", {"name": vm.name, "users": [instance["selfLink"]]})
             google.ready_at = time.time()
-        group["status"] = {"appliedAcceleratorTopologies": [{"state": "ACTIVE"}]}
+        group["status"] = {"appliedAcceleratorTopologies": [{"state": google.topology_state}]}
         if limit := properties["scheduling"].get("maxRunDuration"):
             google.later(int(limit["seconds"]), lambda: remove_members(google, scope, group))
 
@@ -153,7 +153,12 @@ def project(google, call, name):
     if name != PROJECT:
         raise Refusal(404, f"The resource 'projects/{name}' was not found")
     items = [{"key": key, "value": value} for key, value in google.project_metadata.items()]
-    return {"name": name, "selfLink": LINK, "commonInstanceMetadata": {"items": items}}
+    return {
+        "name": name,
+        "selfLink": LINK,
+        "defaultServiceAccount": VM_ACCOUNT,
+        "commonInstanceMetadata": {"items": items},
+    }
 
 
 @serves(f"POST {AT}/setCommonInstanceMetadata")

@@ -77,13 +77,16 @@ class Google:
         self.slow_zones = set()
         self.unreachable_zones = []
         self.billing = True
+        self.topology_state = "ACTIVE"
+        self.delete_s = 0
         self.project_metadata = {}
         self.hides_guest_attributes = False
         self.publishes_wrong_key = False
         self.runs_startup_script = True
         self.vm_may_delete = True
+        self.programs = {}
         self.buckets = {}
-        self.keeps_content = True
+        self.keeps_weights = True
         self.before = self.after = lambda call: None
         # What it may look at. Resources are by their path below the project.
         self.resources = {}
@@ -168,6 +171,10 @@ class Google:
     def start_vm(self, name, metadata):
         vm = self.vms[name] = Vm(self.network, name, next(self.numbers))
         vm.metadata = metadata
+        for program, text in self.programs.items():
+            (vm.home / "bin").mkdir(exist_ok=True)
+            (vm.home / "bin" / program).write_text(text)
+            (vm.home / "bin" / program).chmod(0o755)
         if self.publishes_wrong_key:
             vm.host_key = make_key(vm.disk / "other_key")
         self.admit(vm)

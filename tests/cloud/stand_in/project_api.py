@@ -4,12 +4,17 @@ from .http import Refusal, demand, serves
 
 PROJECT = "test-project"
 VM_TOKEN = "token-of-a-vm"
+VM_ACCOUNT = "1-compute@developer.gserviceaccount.com"
 OS_LOGIN_USER = "ada_example_com"
 
 
 @serves("GET /billing/v1/projects/*/billingInfo")
 def billing(google, call, project):
-    return {"projectId": project, "billingEnabled": google.billing}
+    return {
+        "projectId": project,
+        "billingEnabled": google.billing,
+        "billingAccountName": "billingAccounts/private-to-the-payer",
+    }
 
 
 @serves("POST /crm/v1/projects/*:getEffectiveOrgPolicy")
@@ -18,6 +23,12 @@ def policy(google, call, project):
     demand(constraint == "constraints/compute.disableGuestAttributesAccess", constraint)
     enforced = {"enforced": True} if google.hides_guest_attributes else {}
     return {"constraint": constraint, "booleanPolicy": enforced}
+
+
+@serves("POST /crm/v1/projects/*:getIamPolicy")
+def roles(google, call, project):
+    role = "roles/editor" if google.vm_may_delete else "roles/viewer"
+    return {"bindings": [{"role": role, "members": [f"serviceAccount:{VM_ACCOUNT}"]}]}
 
 
 @serves("POST /oslogin/v1/users/*:importSshPublicKey")

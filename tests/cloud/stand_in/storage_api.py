@@ -57,7 +57,10 @@ def store(google, bucket, name, content):
         "crc32c": base64.b64encode(google_crc32c.value(content).to_bytes(4)).decode(),
         "mediaLink": f"{link}?generation={generation}&alt=media",
     }
-    google.buckets[bucket].objects[name] = (content if google.keeps_content else b"", described)
+    google.buckets[bucket].objects[name] = (
+        content if google.keeps_weights or len(content) < 1e6 else b"",
+        described,
+    )
     return described
 
 

@@ -145,11 +145,20 @@ def guest_attributes(google, call, zone, name):
 
 @serves(f"DELETE {AT}/nodes/*")
 def delete_node(google, call, zone, name):
-    find(google, zone, "nodes", name)
-    remove_node(google, zone, name)
-    for request in requests_for(google, name):
-        request["state"] = {"state": "SUSPENDED"}
-    return operation(google, zone, response={})
+    node = find(google, zone, "nodes", name)
+    if node.get("state") == "DELETING":
+        raise Refusal(409, "Another operation is under way", word="ABORTED")
+    node["state"] = "DELETING"
+    pending = operation(google, zone)
+
+    def finish():
+        remove_node(google, zone, name)
+        for request in requests_for(google, name):
+            request["state"] = {"state": "SUSPENDED"}
+        pending.update(done=True, response={})
+
+    google.later(google.delete_s, finish) if google.delete_s else finish()
+    return pending
 
 
 @serves(f"POST {AT}/queuedResources")
@@ -178,6 +187,9 @@ def create_request(google, call, zone):
 @serves(f"DELETE {AT}/queuedResources/*")
 def delete_request(google, call, zone, name):
     request = find(google, zone, "queuedResources", name)
+    if request["state"]["state"] == "PROVISIONING":
+        message = "DeleteQueuedResource is not supported when state is PROVISIONING"
+        raise Refusal(400, message, word="FAILED_PRECONDITION")
     is_idle = request["state"]["state"] in ("ACCEPTED", "FAILED", "SUSPENDED")
     demand(is_idle or call.query.get("force", "").lower() == "true", "the request is in use")
     remove_node(google, zone, request["tpu"]["nodeSpec"][0]["nodeId"])
