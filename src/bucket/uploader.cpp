@@ -58,6 +58,7 @@ bool Uploader::pass() {
     started_at_ = monotonic_s();
   }
   find_saves();
+  if (monotonic_s() - written_at_ < kShortestGapS) return false;
   const auto save = next_save();
   if (save) upload_save(*save);
   if (!save && !is_due()) return false;
@@ -70,9 +71,9 @@ void Uploader::finish() {
   if (!has_stock_) shelf_.take_stock();
   has_stock_ = true;
   find_saves();
-  while (const auto save = next_save()) {
+  for (bool is_first = true; const auto save = next_save(); is_first = false) {
     upload_save(*save);
-    if (next_save()) publish(Moment::between_saves);
+    if (next_save() && (is_first || is_due())) publish(Moment::between_saves);
   }
   publish(Moment::end);
 }

@@ -20,6 +20,8 @@ Variables gcloud_variables() {
   variables["CLOUDSDK_CORE_DISABLE_FILE_LOGGING"] = "true";
   variables["CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK"] = "true";
   variables.emplace("CLOUDSDK_CORE_HTTP_TIMEOUT", "30");
+  // By default a failing bucket holds one call for ten minutes, and a delete may be waiting.
+  variables["CLOUDSDK_STORAGE_MAX_RETRIES"] = "2";
   return variables;
 }
 

@@ -55,13 +55,13 @@ void lodge(Ledger& guest, const Ledger& host) {
 }
 
 /// After the job, whatever has become of it.
-void leave(Rental& rental, const Stint& stint, const std::string& loss, Settlement& settlement,
+void leave(Rental& rental, const Stint& stint, const StintEnd& end, Settlement& settlement,
            Interrupts& interrupts) {
   auto& host = rental.ledger;
   const fs::path root = stint.ledger.run_dir;
-  if (!loss.empty()) {
+  if (!end.loss.empty()) {
     if (!settlement.failure)
-      settlement.failure.emplace(fmt::format("{} is {}", host.leases.back().name, loss),
+      settlement.failure.emplace(fmt::format("{} is {}", host.leases.back().name, end.loss),
                                  "without --on, a new TPU is rented");
     if (!host.is_borrowed) {
       const auto depot = depot_of(host, host.patience_s);
@@ -73,7 +73,7 @@ void leave(Rental& rental, const Stint& stint, const std::string& loss, Settleme
   host.has_job = is_away(root);
   if (!host.has_job) host.guest_dir.clear();
   if (host.keep_s && !host.has_job)
-    settlement.attempt([&] { start_countdown(rental, stint.depot != nullptr); });
+    settlement.attempt([&] { start_countdown(rental, stint.depot != nullptr && end.outcome); });
   settlement.attempt([&] { rental.save_privately(); });
   settlement.ledger = host;
   settlement.is_held = true;
@@ -146,7 +146,7 @@ Settlement run_on(const std::string& on, Wish wish, const Dialogue& dialogue) {
                     started};
   StintEnd end;
   settlement.attempt([&] { end = run_job(rental, stint, interrupts); });
-  leave(rental, stint, end.loss, settlement, interrupts);
+  leave(rental, stint, end, settlement, interrupts);
   if (!is_dossier(plan.root)) {
     fs::remove_all(plan.root / kCloudFolder);
     if (settlement.is_held && settlement.failure) throw Error(*settlement.failure);

@@ -102,7 +102,7 @@ class Controller {
   void keep_if_asked(Settlement& settlement) {
     ledger_.has_job = is_away(ledger_.run_dir);
     if (!ledger_.keep_s || ledger_.has_job) return;
-    start_countdown(rental_, depot_ != nullptr);
+    start_countdown(rental_, depot_ != nullptr && settlement.outcome);
     settlement.signal = interrupts_.first();
     hold(rental_, depot_, settlement);
   }

@@ -43,7 +43,8 @@ def start_paused(cloud, *arguments, steps=16):
 
 def test_weights_come_home_only_on_request(cloud, cli, google):
     secret = "hf_0123456789abcdef"
-    result = cloud.run("--set", "secrets=HF_TOKEN", *cloud.trainer(12), env={"HF_TOKEN": secret})
+    cli.env["HF_TOKEN"] = secret
+    result = cloud.run("--set", "secrets=HF_TOKEN", *cloud.trainer(12))
     cloud.assert_clean()
     assert result.json["cloud"]["bucket"].startswith(f"{BUCKET}/run-")
     assert google.called(CREATE)[0].body["schedulingConfig"]["spot"] is True
@@ -142,7 +143,8 @@ def test_another_machine_resumes_it_and_only_one_does(cloud, cli, google):
     gate.touch()
     results = [other.finish(rival, None) for other, rival in zip(others, rivals, strict=True)]
     (winner,) = (result for result in results if result.code == 0)
-    assert all("another controller" in r.err for r in results if r is not winner)
+    (loser,) = (result for result in results if result is not winner)
+    assert "another controller" in loser.err
     assert len(google.called(CREATE)) == 2 and google.resources == {}
     assert (winner.json["updates"], winner.json["cloud"]["preemptions"]) == (8, 1)
     cli("cloud", "fetch", "run", "--checkpoint")

@@ -107,13 +107,12 @@ class Steward {
   /// as the machine does.
   bool upload_the_rest() {
     if (ticket_.observe_launcher().stage != Stage::started) return true;
-    const double ended_at = monotonic_s();
     while (!attempt([&] {
       seal_if_crashed(ticket_.dossier());
       uploader_->finish();
     })) {
       if (ticket_.was_fetched()) return false;
-      if (!lock_ || monotonic_s() - ended_at < tenancy_.patience_s) continue;
+      if (!lock_ || failing_s() < tenancy_.patience_s) continue;
       ticket_.set_remark("the bucket still fails, so the weights that it lacks come home");
       lock_.reset();
     }
