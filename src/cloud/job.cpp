@@ -8,6 +8,7 @@
 #include "tpu_run/launch/source/freeze.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/log.hpp"
+#include "tpu_run/remote/whereabouts.hpp"
 
 namespace tpu_run::cloud {
 namespace {
@@ -149,10 +150,12 @@ class Sitter {
     const bool was_asked = interrupts_.count() > 0 || is_due_;
     const auto& run = outcome.run;
     // A shutdown during setup has no attempt to record it in.
-    if (run.status == Status::preempted ||
-        (stint_.is_spot && !was_asked && run.cause == "stopped_early"))
-      return {std::move(outcome), "PREEMPTED"};
-    auto loss = stint_.is_spot && !was_asked && run.status != Status::completed ? look_once() : "";
+    const bool was_shut_down = run.status == Status::preempted ||
+                               (stint_.is_spot && !was_asked && run.cause == kStoppedEarly);
+    const bool is_in_doubt = stint_.is_spot && !was_asked && run.status != Status::completed;
+    auto loss = was_shut_down || is_in_doubt ? look_once() : "";
+    // The API may not say so until the power is off.
+    if (was_shut_down && loss.empty()) loss = "PREEMPTED";
     return {std::move(outcome), std::move(loss)};
   }
 
@@ -247,8 +250,7 @@ void rescue_job(Rental& rental, Interrupts& interrupts) {
     throw Error("the job's dossier is no longer where it was, so nothing more of it was saved",
                 "next time, give `cloud down` the dossier's new path");
   if (root.empty() || !is_away(root)) return;
-  if (!ledger.address.empty() &&
-      member(read_json_object_if_any(root / kAwayFile), "ticket").is_null())
+  if (!ledger.address.empty() && ticket_of(root).empty())
     return log_warning(
         "the rental's key is on another machine, so only what the bucket has is saved");
   log_info("stopping the job, and bringing its evidence home");

@@ -126,8 +126,8 @@ class Controller {
     // It ended by itself, and its host then ended the rental.
     if (ran_here && (status == Status::completed || (status != Status::preempted && loss == kGone)))
       return false;
-    if (!order_.spot && loss == kGone)
-      refuse_lost("someone has deleted it, or its lifetime is over");
+    if (!order_.spot && (loss == kGone || loss.starts_with("STOP")))
+      refuse_lost("someone has deleted it or stopped it, or its lifetime is over");
     lease.was_preempted = has_lost_one_ = true;
     ledger_.has_job = false;
     rental_.save();

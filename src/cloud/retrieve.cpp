@@ -69,11 +69,11 @@ class Retrieval {
   /// Returns whether that host has uploaded its last.
   bool update(const Part& part) {
     const auto& [folder, shelf, index] = part;
-    const auto ticket = member(read_json_object_if_any(root_ / kAwayFile), "ticket");
+    const auto ticket = ticket_of(root_);
     const double ours = bucket::opened_at(folder);
     // Otherwise it is of a job that had come home before this one was sent.
-    const bool is_this_job = index.attempt > 0 && index.opened_at == ours &&
-                             (ticket.is_null() || ticket == index.ticket);
+    const bool is_this_job =
+        index.attempt > 0 && index.opened_at == ours && (ticket.empty() || ticket == index.ticket);
     const bool is_taken =
         index.opened_at > ours || (is_this_job && (index.is_final || is_running(folder)));
     if (is_taken) bucket::adopt(depot_.store, shelf, index, folder, {kCloudFolder});

@@ -35,8 +35,10 @@ bool is_expected_elsewhere(const Ledger& ledger, const Depot::Contents& contents
 Past look_back(const fs::path& root) {
   if (!fs::exists(root / kCloudFolder / kLedgerFile)) return {};
   auto ledger = find_ledger(root);
-  if (const auto process = controller_of(root))
-    refuse_running(ledger, fmt::format("process {} controls it", *process));
+  // The dossier may be a second copy of the run, or a guest's.
+  const auto process = probe_lock(private_folder(ledger.id) / kLockFile).owner;
+  if (process || controller_of(root))
+    refuse_running(ledger, "a process of this machine controls it");
   const bool was_away = is_away(root);
   const auto own_leases = open_ledger(ledger.id) ? ledger.leases.size() : 0;
   Past past{.depot = depot_of(ledger, ledger.patience_s)};
@@ -51,7 +53,8 @@ Past look_back(const fs::path& root) {
   if (past.contents && !past.is_running) catch_up(*past.depot, *past.contents, ledger);
   const bool may_live = past.is_running || !are_machines_gone(ledger);
   if (is_away(root) && !may_live) abandon_remote(root);
-  const bool is_ours = !ledger.lodging && own_leases == ledger.leases.size();
+  const bool is_ours = !ledger.lodging && own_leases == ledger.leases.size() &&
+                       (!is_away(root) || !ticket_of(root).empty());
   if ((may_live && !is_ours && (!ledger.lodging || is_away(root))) ||
       (past.contents && is_expected_elsewhere(ledger, *past.contents)))
     refuse_running(

@@ -97,6 +97,11 @@ StateComparer::Result StateComparer::compare(const StoredCheckpoint& a, const St
     }
     return result;
   }
+  for (const auto* one : {&a, &b}) {
+    if (const auto address = address_of(one->record); !address.empty())
+      throw Error(fmt::format("{} is in a bucket, and has no digests of its leaves", address),
+                  "give the state to tpu_run.saved, and both runs can be compared where they are");
+  }
   if (!has_inline && !needs_contents(a, b)) return {Method::contents};
   auto values = values_of({&a, &b});
   if (has_inline)

@@ -73,6 +73,11 @@ Whereabouts read_whereabouts(const fs::path& root) {
           note.at("variables")};
 }
 
+std::string ticket_of(const fs::path& root) {
+  const auto ticket = member(read_marker(root), "ticket");
+  return ticket.is_string() ? json_text(ticket) : "";
+}
+
 void mark_home(const fs::path& root) {
   const auto marker = read_marker(root);
   if (!fs::remove(root / kAwayFile)) return;

@@ -159,6 +159,8 @@ def test_resume_takes_up_a_job_whose_controller_died(cloud, cli, google):
     assert "controls it" in cli(*resume, code=2).err
     process.kill()
     cli.finish(process, -signal.SIGKILL)
+    copy = ("cloud", "run", "--yes", "--resume", "--run-dir", cloud.ledger()["address"])
+    assert "another controller has a machine" in cli(*copy, code=2).err
     assert "settings cannot change" in cli(*resume, "--steps", 20, code=2).err
     assert cli(*resume, "--detach").json["status"] == "running"
     assert len(google.called(CREATE)) == 1

@@ -20,8 +20,11 @@ TEST(Reply, OnlyTheStatusWordMeansNotFound) {
 }
 
 TEST(Reply, TellsALostRaceForAnObjectFromAFailure) {
-  EXPECT_EQ(failure("HTTPError 412: At least one of the pre-conditions you specified did not hold.").fault, Fault::stale);
-  EXPECT_EQ(failure("HTTPError 403: a@b.c does not have storage.objects.create access").fault, Fault::denied);
+  EXPECT_EQ(failure("HTTPError 412: At least one of the pre-conditions you specified did not hold.")
+                .fault,
+            Fault::stale);
+  EXPECT_EQ(failure("HTTPError 403: a@b.c does not have storage.objects.create access").fault,
+            Fault::denied);
   EXPECT_EQ(failure("HTTPError 503: Service Unavailable").fault, Fault::unknown);
 }
 

@@ -22,6 +22,8 @@ struct Whereabouts {
 void mark_away(const fs::path& root, const Whereabouts& whereabouts);
 /// Throws StillAway if it was another user or machine that sent the run off.
 Whereabouts read_whereabouts(const fs::path& root);
+/// That of the job which the folder was sent off with; empty in a copy that was fetched.
+std::string ticket_of(const fs::path& root);
 /// After the last of the evidence is durable.
 void mark_home(const fs::path& root);
 /// Lets last_placement() find the hosts of the attempt that has just been sealed.
