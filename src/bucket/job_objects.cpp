@@ -51,6 +51,14 @@ bool is_intact(const Objects& all, const std::string& folder, const Checkpoint& 
   });
 }
 
+/// Generations rise with the time of writing.
+std::int64_t written_at(const Json& state) {
+  std::int64_t latest = 0;
+  for (const auto& object : state.at("objects"))
+    latest = std::max(latest, parse_integer(json_text(object.at("generation"))).value_or(0));
+  return latest;
+}
+
 /// The addresses that a layout takes for checkpoints, by the number in their names.
 std::map<std::int64_t, Strings> sort_by_layout(const Objects& all, const std::string& folder,
                                                const std::string& layout) {
@@ -77,6 +85,8 @@ std::optional<std::pair<std::int64_t, Json>> newest_finished(const Objects& all,
                                                              const Signs& signs) {
   auto saves = sort_by_layout(all, folder, layout);
   if (signs.target) saves.erase(saves.upper_bound(*signs.target + 1), saves.end());
+  // An earlier attempt may have left a later step, so a successor must be younger too.
+  std::int64_t successor_at = 0;
   for (auto save = saves.rbegin(); save != saves.rend(); ++save) {
     auto state = state_of(all, folder, save->second);
     const auto step = save->first + offset;
@@ -85,7 +95,8 @@ std::optional<std::pair<std::int64_t, Json>> newest_finished(const Objects& all,
                                  ? has_own_object(all, state, "trainer_state.json") &&
                                        !has_own_object(all, state, "checkpoint-is-incomplete.txt")
                                  : signs.reported_step > step || signs.exited_cleanly ||
-                                       (save != saves.rbegin() && signs.alive_until > 0);
+                                       written_at(state) < successor_at;
+    successor_at = std::max(successor_at, written_at(state));
     if (is_finished) return std::pair(step, std::move(state));
   }
   return std::nullopt;
@@ -241,7 +252,7 @@ void review_bucket_saves(Store& store, const fs::path& root,
   const auto config = read_json_object_if_any(root / kConfigFile);
   const auto folder = checkpoint_address(config, run.run_id);
   const auto host = member(read_json_object_if_any(root / kEnvironmentFile), "host_index");
-  if (folder.empty() || host > 0) return;
+  if (folder.empty() || (!host.is_null() && json_text(host) != "0")) return;
   const auto all = store.list(folder);
   std::erase_if(saves, [&](const auto& save) {
     return !address_of(save.second).empty() && !is_intact(all, folder, save.second);

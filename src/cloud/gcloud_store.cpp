@@ -28,8 +28,11 @@ void GcloudStore::put(const fs::path& folder, const Strings& names, const std::s
 }
 
 void GcloudStore::get(const std::string& address, const Strings& names, const fs::path& folder) {
-  call(Strings{"cp"} + below(address, names) + Strings{folder}, "read " + address,
-       Fault::not_found);
+  const auto reply = call(Strings{"cp"} + below(address, names) + Strings{folder},
+                          "read " + address, Fault::not_found);
+  // Any other "not found" is of an object that was replaced after gcloud had listed it.
+  if (!reply.ok() && !reply.message.starts_with("The following URLs matched no"))
+    throw Error(reply.error("read " + address).what(), "check the address, and try again");
 }
 
 std::vector<bucket::Object> GcloudStore::list(const std::string& address) {

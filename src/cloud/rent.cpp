@@ -58,8 +58,8 @@ class Controller {
               interrupts_);
         });
       }
-      settlement.outcome = end.outcome;
-      if (end.loss.empty()) return keep_if_asked(settlement);
+      if (end.outcome) settlement.outcome = end.outcome;
+      if (end.loss.empty()) return keep_if_asked(end, settlement);
       if (!recover(end.loss, settlement)) return;
       request.resume = is_dossier(ledger_.run_dir);
       // A refusal here costs nothing.
@@ -99,10 +99,10 @@ class Controller {
     }
   }
 
-  void keep_if_asked(Settlement& settlement) {
+  void keep_if_asked(const StintEnd& end, Settlement& settlement) {
     ledger_.has_job = is_away(ledger_.run_dir);
     if (!ledger_.keep_s || ledger_.has_job) return;
-    start_countdown(rental_, depot_ != nullptr && settlement.outcome);
+    start_countdown(rental_, depot_ != nullptr && end.outcome);
     settlement.signal = interrupts_.first();
     hold(rental_, depot_, settlement);
   }

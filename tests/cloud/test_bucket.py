@@ -323,3 +323,11 @@ def test_a_script_reports_its_own_saves_in_a_bucket(cloud, cli):
     assert "tpu_run.save writes to a disk" in result.err
     state = read_json(cli.run_dir / "checkpoint.json")["state"]
     assert state["objects"]["3.pt"]["crc32c"] == cloud.bucket.objects["ckpt/3.pt"][1]["crc32c"]
+
+
+def test_an_index_that_is_replaced_while_it_is_read_is_not_taken_for_missing(cloud, cli, google):
+    process, gate = start_paused(cloud)
+    google.fail("GET /download/.*/index/0.json", Refusal(404), times=1)
+    google.preempt()
+    gate.touch()
+    assert cli.finish(process).json["updates"] == 8
