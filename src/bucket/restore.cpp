@@ -32,10 +32,12 @@ void undo_half_archive(const fs::path& root) {
 double opened_at(const fs::path& root) {
   const auto run = Json::parse(read_file_if_readable(root / kRunFile), nullptr, false);
   // The record that stands in for a job that is yet to start has a cause from the beginning.
-  const bool stands_in = member(run, "status") == "running" && member(run, "cause") != "";
-  const bool has_started = fs::exists(root / kEventsFile) || fs::exists(root / kHistoryFolder) ||
-                           fs::exists(root / kHostsFolder);
-  return has_started && !stands_in ? number_from_json(member(run, "opened_at")).value_or(0) : 0;
+  const bool has_started = member(run, "status") == "running"
+                               ? member(run, "cause") == ""
+                               : member(run, "status") == "preempted" ||
+                                     fs::exists(root / kEventsFile) ||
+                                     fs::exists(root / kHistoryFolder);
+  return has_started ? number_from_json(member(run, "opened_at")).value_or(0) : 0;
 }
 
 void adopt(Store& store, const std::string& shelf, const Index& index, const fs::path& root,

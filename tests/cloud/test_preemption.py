@@ -133,8 +133,9 @@ def test_preemptions_share_one_cost(cloud, cli, google):
     cloud.configure_spot(price_per_hour=3600, max_cost=14)
     process = cloud.start_run("--set", "grace=1", *cli.job("save 1; echo started; sleep 600"))
     while process.poll() is None:
-        if google.vms and time.time() > google.ready_at + 3:
-            google.preempt()
+        with google.lock:
+            if google.vms and time.time() > google.ready_at + 3:
+                google.preempt()
         time.sleep(0.05)
     result = cli.finish(process, 1)
     assert "lifetime" in result.err and len(google.called(CREATE)) > 1
