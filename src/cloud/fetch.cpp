@@ -4,6 +4,7 @@
 #include "tpu_run/cloud/lookout.hpp"
 #include "tpu_run/cloud/retrieve.hpp"
 #include "tpu_run/dossier/elsewhere.hpp"
+#include "tpu_run/dossier/publication.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/remote/homecoming.hpp"
@@ -167,7 +168,7 @@ Outcome fetch_latest(const fs::path& root) {
 }
 
 void add_standing(const fs::path& root, Json& standing) {
-  if (!has_ledger(root)) return;
+  if (!has_ledger(root) || fs::exists(root / kPublicationFile)) return;
   const auto ledger = find_ledger(root);
   const bool is_controlled = controller_of(root).has_value();
   standing["cloud"] = {{"bucket", ledger.address.empty() ? Json() : Json(ledger.address)},

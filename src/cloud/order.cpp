@@ -146,7 +146,7 @@ Order::Order(const Config& config) {
 }
 
 std::optional<double> Order::price_in(const std::string& zone) const {
-  // Spot prices change too often to list, and stay below those on demand.
+  // A spot price can change within a run, so limits go by that on demand, which it stays below.
   return own_price ? own_price : accelerator.price_per_hour(has_run_limit(), zone);
 }
 

@@ -112,7 +112,9 @@ void require_feasible(const Wish& wish, const Config& config, const std::string&
                 "set cloud.bucket to gs://BUCKET/runs, or leave out --detach");
   if (config.values.contains("setup")) return;
   for (const fs::path input : config.inputs) {
-    if (bucket::is_address(input.string()) || input.is_absolute() || fs::exists(input)) continue;
+    if (bucket::is_address(input.string()) || input.is_absolute() ||
+        input.string().starts_with("~/") || fs::exists(input))
+      continue;
     throw Error(
         fmt::format("the input {} is not here, and a new host does not have it", input.string()),
         "run this from the folder that holds it, or put it in a bucket and give its address");

@@ -50,10 +50,10 @@ Claim integrity(const Facts& facts) {
   if (!problems.empty()) return failed(list_briefly(problems));
   const auto elsewhere = facts.audit.elsewhere.size();
   if (facts.sealed)
-    return proven(
-        fmt::format("{} files{} match the manifest, and the summary follows from the events{}",
-                    facts.audit.manifest.size() - elsewhere, facts.publication ? " of a published copy" : "",
-                    elsewhere > 0 ? fmt::format("; {} are stored elsewhere", elsewhere) : ""));
+    return proven(fmt::format(
+        "{} files{} match the manifest, and the summary follows from the events{}",
+        facts.audit.manifest.size() - elsewhere, facts.publication ? " of a published copy" : "",
+        elsewhere > 0 ? fmt::format("; {} are stored elsewhere", elsewhere) : ""));
   if (facts.away)
     return pending("the run is on another host, or not all of it is back",
                    "tpu-run logs -f " + facts.quoted_root);

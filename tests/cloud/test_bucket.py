@@ -54,6 +54,10 @@ def test_weights_come_home_only_on_request(cloud, cli, google):
     assert claims["claims"]["checkpoint"]["status"] == "pending"
     cli.refused("launch", "--resume", "--run-dir", "run", "--steps", 16, saying="--checkpoint")
 
+    cli("report", "run", "-o", "page.html")
+    cli("publish", "run", "-o", "public")
+    assert cli.status("public")["status"] == "completed"
+
     cli("cloud", "fetch", "run", "--checkpoint")
     assert weights_in(cli.run_dir) == ["checkpoints/step-12/weights"]
     assert cli("verify", "run", "--require", "checkpoint", "--json").json["id"] == claims["id"]
