@@ -26,12 +26,14 @@ class Teardown {
     const bool is_fresh = resource.seen_by_us_at > unix_time_s() - kFreshS;
     if (is_fresh && !resource.absent_at && kind.role == Kind::Role::requested)
       remove(resource, {resource.name});
+    bool was_being_filled = false;
     for (int round = 0; !limits_.give_up(); ++round) {
       const double asked_at = unix_time_s();
       const auto found = look(resource);
       // Google may refuse to cancel a request while it fills it, and then bills for the result.
       const bool is_being_filled = kind.name == "request" && found.state == "PROVISIONING";
-      if (is_being_filled) deadline = unix_time_s() + rental_.ledger.patience_s;
+      if (std::exchange(was_being_filled, is_being_filled) || is_being_filled)
+        deadline = unix_time_s() + rental_.ledger.patience_s;
       const bool is_last_round = round > 0 && asked_at > std::max(deadline, resource.settles_at);
       const auto step = next_step(resource, kind, asked_at);
       if (step == Step::done) return true;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include "tpu_run/dossier/elsewhere.hpp"
+#include "tpu_run/os/error.hpp"
 
 namespace tpu_run {
 namespace {
