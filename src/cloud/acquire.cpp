@@ -145,22 +145,22 @@ class Bid {
                                                  : seen.state));
   }
 
-  /// Once the machines are near, it asks for their host keys at the same time, and so not when
-  /// they are being paid for. Compute Engine needs their names first.
-  Observation observe(bool is_near) {
+  /// It asks for the host keys of machines that are near at the same time, and so not afterwards,
+  /// when they are being paid for.
+  Observation observe(std::vector<Machine> near) {
     const auto& route = route_named(order_.route);
     const auto limits = interrupts_.limits();
-    std::vector<Machine> known(static_cast<std::size_t>(rental_.ledger.hosts));
     std::future<Reply> asking;
-    if (is_near && !order_.is_flex_start()) {
+    if (!near.empty() && near.size() <= kMostCallsAtOnce) {
       asking = std::async(std::launch::async, [&] {
-        return route.identify(rental_.gcloud, lease_, false, known, limits);
+        return route.identify(rental_.gcloud, lease_, false, near, limits);
       });
     }
     auto seen = route.observe(rental_.gcloud, rental_.ledger, lease_, limits);
     if (asking.valid()) asking.wait();
-    for (std::size_t i = 0; i < std::min(known.size(), seen.machines.size()); ++i)
-      seen.machines[i].host_keys = known[i].host_keys;
+    for (std::size_t i = 0; i < std::min(near.size(), seen.machines.size()); ++i) {
+      if (near[i].name == seen.machines[i].name) seen.machines[i].host_keys = near[i].host_keys;
+    }
     return seen;
   }
 
@@ -169,7 +169,7 @@ class Bid {
     const double deadline = lease_.requested_at + order_.wait_s;
     const auto insisted = interrupts_.limits(1).give_up;
     Creation creation(rental_.gcloud, request.words, order_.wait_s + CallLimits{}.timeout_s);
-    bool is_near = false;
+    std::vector<Machine> near;
     for (double pause_s = kHeadStartS;;) {
       if (!creation.is_running()) {
         interrupts_.pause(pause_s);
@@ -184,8 +184,8 @@ class Bid {
         lease_.failure =
             fmt::format("not ready within cloud.wait, {}", human_duration(order_.wait_s));
       if (!lease_.failure.empty()) return {};
-      auto seen = observe(is_near);
-      is_near = seen.phase == Phase::starting;
+      auto seen = observe(near);
+      near = seen.expected;
       take_observation(seen, creation.is_running());
       if (seen.phase == Phase::ready || !lease_.failure.empty()) return seen;
       // The time between READY and our next look is paid for, so it stays a small share.

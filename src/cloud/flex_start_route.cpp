@@ -86,6 +86,7 @@ Observation observe_machines(const Reply& listed, const Ledger& ledger) {
     seen.is_billing = seen.is_billing || is_billing_state(state);
     seen.is_limited = seen.is_limited && member(vm, "scheduling").contains("maxRunDuration") &&
                       text_at(vm, "/scheduling/instanceTerminationAction") == "DELETE";
+    if (state != "PENDING") seen.expected.push_back({text_at(vm, "/name")});
     if (is_billing_state(state))
       seen.machines.push_back({text_at(vm, "/name"), text_at(vm, "/networkInterfaces/0/networkIP"),
                                text_at(vm, "/networkInterfaces/0/accessConfigs/0/natIP")});

@@ -62,6 +62,7 @@ class TpuVm : public Route {
                       const CallLimits& limits) const override {
     auto seen = describe(gcloud, kind_named("node"), ledger, lease, limits);
     if (!seen.is_ours) return seen;
+    seen.expected.resize(static_cast<std::size_t>(ledger.hosts));
     for (const auto& endpoint : list_at(seen.reply.json, "/networkEndpoints")) {
       if (const auto address = text_at(endpoint, "/ipAddress"); !address.empty())
         seen.machines.push_back({"", address, text_at(endpoint, "/accessConfig/externalIp")});

@@ -51,6 +51,8 @@ struct Observation {
   /// With `no_capacity`: the API goes on asking for it.
   bool keeps_trying = false;
   std::vector<Machine> machines;
+  /// As far as identify() needs to know them: those that are on their way, or there.
+  std::vector<Machine> expected;
   Reply reply;
 };
 

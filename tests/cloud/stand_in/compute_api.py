@@ -274,7 +274,8 @@ def list_members(google, call, zone, name):
 @serves(f"GET {AT}/zones/*/instances/*/getGuestAttributes")
 def guest_attributes(google, call, zone, name):
     find(google, f"zones/{zone}/instances/{name}")
-    vm = google.vms[name]
+    if not (vm := google.vms.get(name)):
+        raise Refusal(404, "The resource 'hostkeys/' of type 'Guest Attribute' was not found.")
     if vm.metadata.get("enable-guest-attributes") != "TRUE":
         raise Refusal(403, "Guest attributes endpoint access is disabled.")
     return google.guest_attributes(vm, call.query.get("queryPath", ""))
