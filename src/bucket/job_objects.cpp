@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <ranges>
 
 #include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/launch/checkpoints/names.hpp"
@@ -87,9 +88,9 @@ std::optional<std::pair<std::int64_t, Json>> newest_finished(const Objects& all,
   if (signs.target) saves.erase(saves.upper_bound(*signs.target + 1), saves.end());
   // An earlier attempt may have left a later step, so a successor must be younger too.
   std::int64_t successor_at = 0;
-  for (auto save = saves.rbegin(); save != saves.rend(); ++save) {
-    auto state = state_of(all, folder, save->second);
-    const auto step = save->first + offset;
+  for (const auto& [number, addresses] : std::views::reverse(saves)) {
+    auto state = state_of(all, folder, addresses);
+    const auto step = number + offset;
     const bool is_finished = layout == "orbax" ? has_own_object(all, state, "commit_success.txt")
                              : layout == "huggingface"
                                  ? has_own_object(all, state, "trainer_state.json") &&
@@ -164,12 +165,12 @@ class Watcher : public BucketSaves {
                     {"leaves", leaves},
                     {"inferred_from", "bucket"}};
       };
-      for (auto report = reports.rbegin(); report != reports.rend(); ++report) {
-        const auto state = state_of(all, address_, report->second.addresses);
+      for (const auto& [step, report] : std::views::reverse(reports)) {
+        const auto state = state_of(all, address_, report.addresses);
         // Orbax reports a save that it goes on writing in the background.
         if (!state.at("objects").empty() && (!has_object(state, "_CHECKPOINT_METADATA") ||
                                              has_own_object(all, state, "commit_success.txt")))
-          return event(report->first, state, report->second.leaves);
+          return event(step, state, report.leaves);
       }
       const auto found = newest_finished(all, address_, layout, offset_, signs);
       return found ? event(found->first, found->second, nullptr) : Json();

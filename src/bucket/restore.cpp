@@ -1,5 +1,7 @@
 #include "tpu_run/bucket/restore.hpp"
 
+#include <ranges>
+
 #include "tpu_run/bucket/job_objects.hpp"
 #include "tpu_run/dossier/checkpoint_store.hpp"
 #include "tpu_run/dossier/elsewhere.hpp"
@@ -33,7 +35,7 @@ double opened_at(const fs::path& root) {
   const auto run = Json::parse(read_file_if_readable(root / kRunFile), nullptr, false);
   // The record that stands in for a job that is yet to start has a cause from the beginning.
   const bool has_started = member(run, "status") == "running"
-                               ? member(run, "cause") == ""
+                               ? json_text(member(run, "cause")).empty()
                                : member(run, "status") == "preempted" ||
                                      fs::exists(root / kEventsFile) ||
                                      fs::exists(root / kHistoryFolder);
@@ -140,13 +142,13 @@ void fetch_for_resume(Store& store, const fs::path& root, std::optional<std::int
   auto others = stored.files;
   std::erase_if(others, [](const auto& file) { return !is_below(file.first, kCheckpointsFolder); });
   bool has_one = false;
-  for (auto save = saves.rbegin(); save != saves.rend(); ++save) {
-    const auto files = stored.files_of(save->second);
+  for (const auto& [saved_step, checkpoint] : std::views::reverse(saves)) {
+    const auto files = stored.files_of(checkpoint);
     for (const auto& [path, file] : files) others.erase(path);
     if (has_one) continue;
     try {
-      if (!step || save->first <= step) download(store, stored.shelf, files, root);
-      has_one = !step || save->first <= step;
+      if (!step || saved_step <= step) download(store, stored.shelf, files, root);
+      has_one = !step || saved_step <= step;
     } catch (const Damaged&) {
       // The plan finds it incomplete, says so, and takes the one before.
       forget(files);

@@ -1,6 +1,7 @@
 #include "tpu_run/bucket/uploader.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/os/atomic_files.hpp"
@@ -96,14 +97,14 @@ void Uploader::find_saves() {
 
 std::optional<Checkpoint> Uploader::next_save() const {
   std::optional<Checkpoint> newest;
-  for (auto entry = recorded_.rbegin(); entry != recorded_.rend(); ++entry) {
-    const auto step = entry->first;
-    if (saves_.contains(step) || hopeless_.contains(entry->second.serialize())) continue;
+  for (const auto& entry : std::views::reverse(recorded_)) {
+    const auto step = entry.first;
+    if (saves_.contains(step) || hopeless_.contains(entry.second.serialize())) continue;
     // A step counts once every host has stored it, so hosts that skip some must skip the same.
     const auto has_it = [&](const Progress& host) { return has_step(host, step); };
     if (!needs_common_step() || std::any_of(others_.begin(), others_.end(), has_it))
-      return entry->second;
-    if (!newest) newest = entry->second;
+      return entry.second;
+    if (!newest) newest = entry.second;
   }
   return newest;
 }

@@ -16,7 +16,7 @@ fs::path fetch_into_folder(const Arguments& arguments) {
   if (arguments.has("--run-dir"))
     throw Error("--run-dir is for a run that is given by its address", "leave it out");
   const auto ledger = cloud::find_ledger(given);
-  const auto root = cloud::nearby_run_dir(ledger);
+  fs::path root = cloud::nearby_run_dir(ledger);
   if (root.empty() || (!is_away(root) && !is_dossier(root) && ledger.address.empty()))
     throw Error("no job of this rental is on record, so there is nothing to fetch",
                 fmt::format("`{}` ends it", cloud::down_command(ledger)));

@@ -1,5 +1,7 @@
 #include "tpu_run/cloud/closing.hpp"
 
+#include <ranges>
+
 #include "tpu_run/cloud/fetch.hpp"
 #include "tpu_run/cloud/teardown.hpp"
 #include "tpu_run/dossier/evidence.hpp"
@@ -110,8 +112,8 @@ void hold(Rental& rental, Depot* depot, Settlement& settlement) {
 void settle(Rental& rental, Depot* depot, Settlement& settlement, Interrupts& interrupts) {
   auto& ledger = rental.ledger;
   ledger.is_held = settlement.is_held = false;
-  for (auto lease = ledger.leases.rbegin(); lease != ledger.leases.rend(); ++lease)
-    settlement.attempt([&] { clear_lease(rental, *lease, interrupts); });
+  for (auto& lease : std::views::reverse(ledger.leases))
+    settlement.attempt([&] { clear_lease(rental, lease, interrupts); });
   const fs::path root = ledger.run_dir;
   // While the machine may live, a later `cloud down` can still bring the rest home.
   if (!ledger.may_have_machines()) {

@@ -42,7 +42,7 @@ Json without_private_parts(Json value) {
 
 Strings Gcloud::command_line(Strings words) const {
   if (!project_.empty()) words.push_back("--project=" + project_);
-  return Strings{"gcloud"} + std::move(words) + Strings{"--format=json", "--quiet"};
+  return Strings{"gcloud"} + words + Strings{"--format=json", "--quiet"};
 }
 
 Reply Gcloud::call(const Strings& words, const CallLimits& limits) {
