@@ -33,7 +33,8 @@ bool has_files_of(const std::string& checkpoint, const Inventory& inventory,
   const auto files = member(record, "files").items();
   return std::all_of(files.begin(), files.end(), [&](const auto& file) {
     const std::string path = folder / file.key();
-    return inventory.contains(path) || (stored.contains(path) && stored.at(path) == file.value());
+    return inventory.contains(path) ||
+           (stored.contains(path) && stored.at(path) == json_text(file.value()));
   });
 }
 
