@@ -59,12 +59,14 @@ bool Uploader::pass() {
     started_at_ = monotonic_s();
   }
   find_saves();
-  if (monotonic_s() - written_at_ < kShortestGapS) return false;
   const auto save = next_save();
   if (save) upload_save(*save);
-  if (!save && !is_due()) return false;
-  publish(Moment::between_saves);
-  return true;
+  has_new_save_ = has_new_save_ || save;
+  if (monotonic_s() - written_at_ >= kShortestGapS && (has_new_save_ || is_due())) {
+    publish(Moment::between_saves);
+    has_new_save_ = false;
+  }
+  return save.has_value();
 }
 
 void Uploader::finish() {

@@ -35,7 +35,9 @@ def weights_in(folder):
 def start_paused(cloud, *arguments, steps=16):
     """At step 10, with step 8 in the bucket. Returns the process, and the file that lets it go on."""
     gate = cloud.cli.temp / "gate"
-    process = cloud.start_run(*arguments, *cloud.trainer(steps, PAUSE_AT=10, GATE=gate))
+    process = cloud.start_run(
+        *arguments, *cloud.trainer(steps, STEP_S=0.02, PAUSE_AT=10, GATE=gate)
+    )
     cloud.wait_for_output("paused", process)
     wait_for(lambda: cloud.stored_step() == 8)
     return process, gate

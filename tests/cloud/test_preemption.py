@@ -83,6 +83,7 @@ def test_it_never_resumes_from_a_half_uploaded_checkpoint(cloud, cli, google, cu
 def test_a_checkpoint_that_is_damaged_in_the_bucket_gives_way_to_the_one_before(cloud, cli, google):
     cloud.configure_spot()
     process, gate = start_paused(cloud)
+    wait_for(lambda: len(cloud.indices()[0]["saves"]) == 2)
     (piece,) = cloud.indices()[0]["weights"]["checkpoints/step-8/weights"]["pieces"]
     (name,) = (name for name in cloud.bucket.objects if name.endswith(piece))
     del cloud.bucket.objects[name]
@@ -212,6 +213,9 @@ def test_ten_preemptions_at_random_moments(cloud, cli, google, route, accelerato
                     for vm in google.vms.values()
                 )
             )
+        if way == "mid-upload":
+            # So that some of the run's progress rests on the bucket, however slow this machine is.
+            wait_for(lambda: len(cloud.indices()) == hosts and cloud.stored_step() > 0)
         time.sleep(chance.uniform(0, 1.5))
         if way == "mid-upload":
             uploading, gone = threading.Event(), threading.Event()

@@ -23,7 +23,7 @@ class Uploader {
   /// Before the launcher starts.
   Uploader(Store& store, Options options);
 
-  /// Uploads one checkpoint, or the evidence if that is due. False if there was nothing to do.
+  /// Uploads one checkpoint, and the evidence if that is due. False if no checkpoint was waiting.
   bool pass();
   /// All of a dossier that is sealed, and stays so.
   void finish();
@@ -64,6 +64,7 @@ class Uploader {
   std::string writer_;
   Shelf shelf_;
   bool has_stock_ = false;
+  bool has_new_save_ = false;
   /// What earlier attempts stored.
   Elsewhere inherited_;
   std::optional<FileStamp> newest_record_;
