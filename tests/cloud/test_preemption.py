@@ -216,7 +216,7 @@ def test_ten_preemptions_at_random_moments(cloud, cli, google, route, accelerato
         if way == "mid-upload":
             # So that some of the run's progress rests on the bucket, however slow this machine is.
             wait_for(lambda: len(cloud.indices()) == hosts and cloud.stored_step() > 0)
-        time.sleep(chance.uniform(0, 1.5))
+        time.sleep(chance.uniform(0, 3))
         if way == "mid-upload":
             uploading, gone = threading.Event(), threading.Event()
             google.before = lambda call, a=uploading, b=gone: (
