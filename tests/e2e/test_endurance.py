@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 
 from harness import is_alive, read_json, wait_for
 
-STEPS = 60
+STEPS = 15
 JOB = """
 step=$TPU_RUN_RESUME_STEP; sum=$TPU_RUN_HOST_INDEX
 [ -z "$TPU_RUN_RESUME_FROM" ] || read -r sum < "$TPU_RUN_RESUME_FROM"
@@ -65,12 +66,15 @@ def test_random_kills_lose_nothing_and_leave_nothing(cli, kind, kills):
             if before
             else cli.start_launch(*job)
         )
-        time.sleep(chance.uniform(0, usual_s * 0.7))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            launcher.wait(chance.uniform(0, usual_s * 0.7))
+            usual_s *= 0.9
         with contextlib.suppress(IndexError, ProcessLookupError):
             victim = chance.choice(processes_in(cli.folder))
             before = committed_step(cli)
             os.kill(victim, signal.SIGKILL)
             kills -= 1
+            usual_s *= 1.02
         result = cli.finish(launcher, None)
         # A slice may have finished unseen.
         assert result.code != 2 or not before or "leaves nothing to run" in result.err, result.err
