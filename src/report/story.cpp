@@ -179,6 +179,12 @@ std::optional<double> Story::last_value(std::string_view metric) const {
   return std::nullopt;
 }
 
+fs::path shown_path(const Story& story) {
+  if (!story.verification.publication) return story.root;
+  const auto real = fs::canonical(story.root);
+  return is_below(real, fs::current_path()) ? fs::proximate(real) : real.filename();
+}
+
 Story read_story(const fs::path& root) { return StoryReader(root).read(); }
 
 std::vector<Story> read_stories(const Strings& roots) {
@@ -186,7 +192,7 @@ std::vector<Story> read_stories(const Strings& roots) {
   std::multiset<std::string> labels;
   for (const auto& root : roots) labels.insert(stories.emplace_back(read_story(root)).label);
   for (auto& story : stories) {
-    if (labels.count(story.label) > 1) story.label = story.root;
+    if (labels.count(story.label) > 1) story.label = shown_path(story);
   }
   return stories;
 }

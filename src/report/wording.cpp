@@ -33,7 +33,7 @@ std::string money(double dollars) {
 }
 
 std::string duration(double seconds) {
-  return seconds > 0 && seconds < 0.1 ? fmt::format("{:.2g}ms", seconds * 1000)
+  return seconds > 0 && seconds < 0.1 ? fmt::format("{:.3g}ms", seconds * 1000)
                                       : human_duration(seconds);
 }
 

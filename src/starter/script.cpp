@@ -78,8 +78,13 @@ std::string rest_of_call(re2::StringPiece rest) {
   return call;
 }
 
+/// `call` is what follows the name.
 Flag flag_from(const std::string& name, const std::string& call, const char* default_pattern) {
+  static const RE2 kAlias(R"(\s*,\s*["'](-[\w-]+)["'])");
   Flag flag{name};
+  std::string alias;
+  for (re2::StringPiece rest(call); RE2::Consume(&rest, kAlias, &alias);)
+    flag.aliases.push_back(alias);
   flag.takes_value = !RE2::PartialMatch(call, R"(action *= *\S*(store_|Boolean)|is_flag)");
   flag.required = name.starts_with('-') ? RE2::PartialMatch(call, R"(required *= *True)")
                                         : !RE2::PartialMatch(call, R"(nargs *= *.[?*])");
@@ -91,13 +96,15 @@ Flag flag_from(const std::string& name, const std::string& call, const char* def
 
 std::vector<Flag> declared_flags(const std::string& code) {
   static const RE2 kArgument(
-      R"((?:\.add_argument\(\s*(?:["']-\w["'],\s*)?["'](-*\w[\w-]*)|click\.option\(\s*(?:["']-\w["'],\s*)?["'](--[\w-]+))["'])");
+      R"((?:\.add_argument|click\.option)\(\s*(?:["'](-\w+)["'],\s*)?["'](-*\w[\w-]*)["'])");
   static const RE2 kAbsl(R"(DEFINE_(\w+)\(\s*["'](\w+)["'])");
   std::vector<Flag> flags;
   std::string first;
   std::string second;
-  for (re2::StringPiece rest(code); RE2::FindAndConsume(&rest, kArgument, &first, &second);)
-    flags.push_back(flag_from(first + second, rest_of_call(rest), "default *="));
+  for (re2::StringPiece rest(code); RE2::FindAndConsume(&rest, kArgument, &first, &second);) {
+    auto& flag = flags.emplace_back(flag_from(second, rest_of_call(rest), "default *="));
+    if (!first.empty()) flag.aliases.push_back(first);
+  }
   for (re2::StringPiece rest(code); RE2::FindAndConsume(&rest, kAbsl, &first, &second);) {
     auto& flag = flags.emplace_back(flag_from("--" + second, rest_of_call(rest), "^,"));
     flag.takes_value = !first.starts_with("bool");

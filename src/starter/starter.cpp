@@ -27,7 +27,10 @@ struct Controls {
 
 bool is_given(const Flag& flag, const Strings& words) {
   return std::any_of(words.begin(), words.end(), [&](const std::string& word) {
-    return word == flag.name || word.starts_with(flag.name + "=");
+    const auto name = word.substr(0, word.find('='));
+    // A short flag may touch its value, as in -n5.
+    return name == flag.name || contains(flag.aliases, name) ||
+           contains(flag.aliases, word.substr(0, 2));
   });
 }
 

@@ -108,6 +108,14 @@ def test_the_users_arguments_win_and_gaps_are_named(cli):
     assert "require" not in " ".join(made["warnings"])
 
 
+@pytest.mark.parametrize("names", ['"-n", "--steps"', '"--steps", "-n"'])
+@pytest.mark.parametrize("given", [["-n", "9"], ["-n9"]])
+def test_a_flag_that_is_given_by_its_short_name_is_not_overridden(cli, names, given):
+    cli.write("train.py", f"p.add_argument({names}, default=50)")
+    assert drafted(cli, "--", *given)["config"]["command"][2:] == given
+    assert drafted(cli)["config"]["command"][2:] == ["--steps", "{steps}"]
+
+
 @pytest.mark.parametrize(
     ("files", "command"),
     [

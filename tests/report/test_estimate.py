@@ -3,6 +3,8 @@ import random
 import pytest
 from pytest import approx
 
+from harness import read_json
+
 from . import forged
 
 # One attempt of the forged pilot, without its steps: set-up 60 + 10, compile 30, end 5 + 4 + 20.
@@ -94,6 +96,37 @@ def test_attempts_on_the_cpu_do_not_count_towards_a_tpus_speed(cli):
     result = estimate(cli)
     assert result["measured_on_accelerator"] and result["pilot"]["step_s"] == approx(2)
     assert result["offers"]["on-demand"]["price_per_hour"] == approx(4 * 3.24), "the dearest zone"
+
+
+def test_hosts_that_share_a_machine_share_its_chips(cli, pilot):
+    environment = read_json(cli.run_dir / "environment.json")
+    hosts = [{"name": f"host {n}", "machine": "0a", "attempt": 1} for n in (0, 1)]
+    environment["slice"] = {"hosts": hosts, "rehearsed": True, "shared_folder": False}
+    forged.write_json(cli.run_dir / "environment.json", environment)
+    forged.reseal(cli.run_dir)
+    assert not estimate(cli, "--accelerator", "v6e-8")["measured_on_accelerator"]
+    assert estimate(cli, "--accelerator", "v6e-4")["measured_on_accelerator"]
+
+
+def test_an_attempt_that_fell_back_to_the_cpu_is_not_timed(cli):
+    earlier = cli.run_dir / "history/attempt-0001"
+    end = forged.attempt(earlier, 1, forged.T0, range(1, 21), "failed", step_s=90)
+    events = earlier / "events.jsonl"
+    events.write_text(events.read_text().replace('"tpu"', '"cpu"'))
+    forged.attempt(cli.run_dir, 2, end, range(21, 41))
+    assert estimate(cli)["pilot"]["step_s"] == approx(2)
+
+
+def test_a_resume_out_of_turn_does_not_make_saves_seem_frequent(cli):
+    end = forged.attempt(cli.run_dir / "history/attempt-0001", 1, forged.T0, range(1, 19))
+    forged.attempt(cli.run_dir, 2, end, range(19, 31))
+    assert "the pilot saved every 10 steps" in cli("estimate", "run").out
+
+
+def test_figures_and_places_read_as_they_should(cli):
+    forged.rented_pilot(cli.run_dir, step_s=0.0998, every=None)
+    text = cli("estimate", "run", "--zone", "us-east5", "--request", "-").out
+    assert "at 99.8ms a step" in text and "| Region | us-east5 |" in text
 
 
 def test_prices(cli, pilot):

@@ -33,9 +33,12 @@ def test_it_opens_with_the_claims_that_verify_gives(cli, show):
     assert contents(cli.run_dir) == before
 
 
-@pytest.mark.parametrize("own_job", [False, True])
-def test_its_commands_verify_and_replay(cli, show, own_job):
-    cli.launch("--steps", 1, *(cli.job("progress 1 0.5; save 1") if own_job else ()), run="a 'b'")
+@pytest.mark.parametrize(
+    ("own_job", "placement"), [(False, ()), (True, ()), (True, ("--hosts", 2))]
+)
+def test_its_commands_verify_and_replay(cli, show, own_job, placement):
+    job = cli.job("progress 1 0.5; save 1") if own_job else ()
+    cli.launch("--steps", 1, *placement, *job, run="a 'b'")
     script = show("a 'b'").text("#commands pre")
     (cli.folder / "job.sh").unlink(missing_ok=True)
     env = cli.env | {"PATH": f"{BINARY.parent}:{cli.env['PATH']}"}
@@ -43,6 +46,7 @@ def test_its_commands_verify_and_replay(cli, show, own_job):
         ["sh", "-ec", script], cwd=cli.folder, env=env, check=True, capture_output=True
     )
     assert b"EQUAL" in done.stdout
+    assert len(list(cli.folder.glob("replay-*/run/hosts/*"))) == (2 if placement else 0)
 
 
 def test_text_stays_text(cli, show):

@@ -65,8 +65,16 @@ PRIVATE = {
     "t1v-n-0a1b2c3d-w-0 vm.us-east5-a.c.other.internal": "<masked> <masked>",
     "https://wandb.ai/team/thing/runs/1": "https://wandb.ai/<masked>/runs/1",
     "code name Nightjar": "code name <masked>",
+    "Bob@Example.COM bob@lab.tech": "<masked> <masked>",
+    "GET /storage/v1/b/lab-runs/o/x": "GET /storage/v1/b/<masked>/o/x",
+    "as hf_" + "aB3" * 11: "as <masked>",
+    f"wandb.login(key='{'0f' * 20}')": "wandb.login(key='<masked>')",
+    "postgres://me:hunter2@db/x?sig=" + "aB3" * 6: "postgres://<masked>@db/x?sig=<masked>",
 }
-HARMLESS = "127.0.0.1 0.0.0.0 cublas==12.1.3.1 1.2.3.4.5 12:30:45 x[::2] x@self.wq gs://open-data"
+HARMLESS = (
+    "127.0.0.1 0.0.0.0 cublas==12.1.3.1 1.2.3.4.5 12:30:45 x[::2] x@self.wq gs://open-data "
+    "token='YOUR_OWN_TOKEN_HERE' hf_hub_download task-of-a-rather-long-name https://{me}:{key}@host"
+)
 
 
 def test_names_and_addresses_are_masked(cli, public):
@@ -85,6 +93,14 @@ def test_names_and_addresses_are_masked(cli, public):
     cli.refused("launch", "--config", public / "config.json", saying="GOOGLE_CLOUD_PROJECT")
 
 
+def test_a_name_that_holds_an_address_goes_whole(cli, public):
+    git = "git init -q; git remote add origin git@example.com:acme/plans.git"
+    subprocess.run(["sh", "-ec", git], cwd=cli.folder, check=True)
+    cli.launch(*cli.job("true"))
+    cli("publish", "run")
+    assert read_json(public / "environment.json")["git"]["remote"] == "<masked>"
+
+
 def test_a_name_cut_by_a_buffer_or_the_tail_is_not_left(cli, public):
     (cli.folder.parent / "said").write_text("Zq-codename-Zq\n" * 300_000)
     cli.launch(*cli.job("cat ../said >&2"))
@@ -94,13 +110,21 @@ def test_a_name_cut_by_a_buffer_or_the_tail_is_not_left(cli, public):
 
 
 @pytest.mark.parametrize(
-    ("name", "data"), [("a.py", b"'gs://acme-data'"), ("acme.py", b""), ("a.py", b"\0acme")]
+    ("name", "data"),
+    [
+        ("a.py", b"'gs://acme-data'"),
+        ("acme.py", b""),
+        ("a.py", b"\0acme"),
+        ("a.py", b"'''-----BEGIN PRIVATE KEY-----\n" + b"hidden00" * 8 + b"\nhidden\n-----END"),
+        pytest.param("weights.json", b"hidden 0.5," * 100_000, id="weights as text"),
+    ],
 )
 def test_code_that_is_not_whole_proves_nothing(cli, public, name, data):
     cli.write(name, data)
     cli.launch("--set", "source=*", *cli.job("true"))
     assert cli("publish", "run", "--hide", "acme", "--json").json["weakened"] == ["source"]
-    assert "acme" not in everything(public) and cli.claims(public)["source"] == "pending"
+    assert "acme" not in everything(public) and "hidden" not in everything(public)
+    assert cli.claims(public)["source"] == "pending"
 
 
 def test_a_ledger_and_its_config_lose_their_names(cli, public):
@@ -124,6 +148,32 @@ def test_a_failed_claim_stays_failed(cli, public):
     forged.reseal(cli.run_dir)
     cli("publish", "run")
     assert cli.claims(public)["checkpoint"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("flags", "lost"),
+    [
+        (("--hide", "rice"), "cost"),
+        (("--hide", "allowed_changes"), "record of changes"),
+        (("--drop", "history/*/events.jsonl"), "attempts"),
+    ],
+)
+def test_a_copy_that_would_tell_another_story_is_refused(cli, flags, lost):
+    forged.preempted_run(cli.run_dir)
+    run = read_json(cli.run_dir / "run.json") | {"allowed_changes": ["params"]}
+    forged.write_json(cli.run_dir / "run.json", run)
+    forged.reseal(cli.run_dir)
+    cli.refused("publish", "run", *flags, saying=f"its {lost} would differ")
+    cli("publish", "run")
+
+
+def test_its_page_does_not_tell_where_the_copy_lies(cli):
+    cli.launch()
+    copies = [cli.folder / "here/run", cli.folder.parent / "run"]
+    for copy in copies:
+        cli("publish", "run", "-o", copy)
+    page = cli("report", *copies, "-o", "-").out
+    assert "tpu-run verify here/run " in page and str(cli.folder.parent) not in page
 
 
 def test_files_can_be_kept_and_dropped(cli, public):

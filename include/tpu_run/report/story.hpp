@@ -62,6 +62,9 @@ struct Story {
   [[nodiscard]] std::optional<double> last_value(std::string_view metric) const;
 };
 
+/// Its folder, as a page may name it. That of a published copy tells nothing of the folders above.
+fs::path shown_path(const Story& story);
+
 /// Changes nothing, and reads no file that a link leads to outside the dossier. Throws Error only
 /// for a folder that is no dossier, or one of a later format.
 Story read_story(const fs::path& root);

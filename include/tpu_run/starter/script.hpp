@@ -13,6 +13,7 @@ namespace tpu_run::starter {
 /// One that the script declares with argparse, absl or click.
 struct Flag {
   std::string name;  ///< As typed, with its dashes.
+  Strings aliases;
   bool takes_value = true;
   bool required = false;
   std::int64_t default_count = 0;  ///< 0 unless its default is a plain whole number.

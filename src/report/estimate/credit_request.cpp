@@ -1,5 +1,6 @@
 #include "tpu_run/report/estimate/credit_request.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "tpu_run/cloud/order.hpp"
@@ -37,6 +38,11 @@ std::string goal(const Estimate& estimate, const Applicant& applicant) {
                      plain(estimate.pilot.revision));
 }
 
+/// A region is as good as a zone for finding a price.
+std::string region_in(const std::string& place) {
+  return std::ranges::count(place, '-') > 1 ? cloud::region_of(place) : place;
+}
+
 std::string hardware(const Estimate& estimate) {
   const auto& accelerator = estimate.accelerator;
   const auto most = estimate.most_cost();
@@ -55,10 +61,9 @@ std::string hardware(const Estimate& estimate) {
               {"Chip-hours, at most",
                rounded(estimate.lifetime_s() / 3600 * estimate.all_attempts() *
                        static_cast<double>(accelerator.chips))}}) +
-         fmt::format(
-             "| Region | {} |\n| Credit, at on-demand prices | {} |\n",
-             or_to_do(estimate.zone.empty() ? "" : cloud::region_of(estimate.zone), "a region"),
-             or_to_do(most ? money(std::ceil(*most)) : "", "no price is known for it"));
+         fmt::format("| Region | {} |\n| Credit, at on-demand prices | {} |\n",
+                     or_to_do(region_in(estimate.zone), "a region"),
+                     or_to_do(most ? money(std::ceil(*most)) : "", "no price is known for it"));
 }
 
 std::string pilot(const Estimate& estimate) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "tpu_run/cloud/catalogue.hpp"
 #include "tpu_run/dossier/slice.hpp"
@@ -15,8 +16,8 @@ namespace tpu_run::report {
 namespace {
 
 bool are_alike(const Attempt& a, const Attempt& b) {
-  return a.run.platform == b.run.platform && a.hardware() == b.hardware() &&
-         a.run.identity.worker_hash == b.run.identity.worker_hash &&
+  return a.run.platform == b.run.platform && a.tally.backend == b.tally.backend &&
+         a.hardware() == b.hardware() && a.run.identity.worker_hash == b.run.identity.worker_hash &&
          a.run.identity.config_hash == b.run.identity.config_hash;
 }
 
@@ -28,7 +29,8 @@ std::string accelerator_of(const Attempt& job) {
     model = json_text(member(chip, "model"));
     ++chips;
   }
-  if (const auto slice = slice_in(job.environment)) chips *= std::ssize(slice->hosts);
+  if (const auto slice = slice_in(job.environment); slice && !slice->rehearsed)
+    chips *= std::ssize(slice->hosts);
   // Some generations are named by their cores, two to a chip.
   for (const auto count : {chips, 2 * chips}) {
     try {
@@ -72,6 +74,17 @@ void time_steps(Pilot& pilot, const std::vector<const Attempt*>& attempts) {
   pilot.saving_s_per_step = saving_s / pilot.timed_steps;
 }
 
+/// A stop or the end adds a save out of turn, so the longest gap is the job's own.
+std::optional<double> steps_between_saves(const Attempt& attempt) {
+  const std::set saves(attempt.saves.begin(), attempt.saves.end());
+  // A lone save at the end says nothing of how often a longer run would save.
+  if (saves.empty() || *saves.begin() >= attempt.pace.last_step()) return std::nullopt;
+  double longest = 1;
+  auto previous = static_cast<double>(attempt.run.resume_step);
+  for (const double step : saves) longest = std::max(longest, step - std::exchange(previous, step));
+  return longest;
+}
+
 /// The slowest start counts, since a new machine has no compile cache.
 void time_overheads(Pilot& pilot, const std::vector<const Attempt*>& attempts) {
   for (const auto* attempt : attempts) {
@@ -80,13 +93,7 @@ void time_overheads(Pilot& pilot, const std::vector<const Attempt*>& attempts) {
     pilot.compile_s = std::max(pilot.compile_s, seconds[Phase::compile]);
     if (attempt->run.status == Status::completed)
       pilot.end_s = seconds[Phase::idle] + attempt->pace.saving_at_end_s();
-    const auto& saves = attempt->saves;
-    if (saves.empty()) continue;
-    const double steps = saves.back() - static_cast<double>(attempt->run.resume_step);
-    const auto distinct = std::set(saves.begin(), saves.end()).size();
-    // A lone save at the end says nothing of how often a longer run would save.
-    if (steps > 0 && (distinct > 1 || saves.back() < attempt->pace.last_step()))
-      pilot.steps_between_saves = steps / static_cast<double>(distinct);
+    pilot.steps_between_saves = std::max(pilot.steps_between_saves, steps_between_saves(*attempt));
   }
 }
 

@@ -13,12 +13,21 @@ namespace {
 
 constexpr std::string_view kAddress = "IP address";
 constexpr std::string_view kEmail = "e-mail address";
+constexpr std::string_view kSecret = "secret";
 
 // The first group of each is masked.
-constexpr std::array<std::pair<std::string_view, const char*>, 10> kPatterns{{
+constexpr std::array<std::pair<std::string_view, const char*>, 15> kPatterns{{
+    {kSecret,
+     R"(\b((?:hf_|gh[pousr]_)[A-Za-z0-9]{30,}|(?:github_pat_|glpat-|xox[abps]-|sk-|AIza|ya29\.|wandb_v1_)[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}))"},
+    {kSecret,
+     R"((?i:token|secret|passw(?:or)?d|(?:api|access|secret)_?key|login\(key)["'\]]* *[:=] *["']([\w./+=-]{16,})["'])"},
+    {kSecret, R"(PRIVATE KEY-----((?:[A-Za-z0-9+/=\s]|\\n){40,}))"},
+    {kSecret, R"(://([^\s/@:{$<]+:[^\s/@{$<"']+)@)"},
+    {kSecret, R"((?i:X-(?:Goog|Amz)-Signature|[?&]sig)=([\w%]{16,}))"},
     {kEmail,
-     R"(([\w.+-]+@(?:[a-z0-9-]+\.)+(?:com|org|net|edu|gov|dev|app|info|internal|[a-z]{2}))\b)"},
-    {"bucket", R"((?:(?:gs|s3)://|storage\.(?:googleapis|cloud\.google)\.com/)([a-z0-9][\w.-]*))"},
+     R"(([\w.+-]+@(?:[A-Za-z0-9-]+\.)+(?:(?i:com|org|net|edu|gov)|dev|app|info|cloud|tech|xyz|internal|[a-z]{2}))\b)"},
+    {"bucket",
+     R"((?:(?:gs|s3)://|storage\.(?:googleapis|cloud\.google)\.com/|storage/v1/b/)([a-z0-9][\w.-]*))"},
     {"project", R"((?:projects/|--project[= ]|[?&]project=)([a-z0-9][\w.:-]*\w))"},
     {"project", R"((?:organizations|folders|billingAccounts)/([0-9A-F][0-9A-F-]{5,}))"},
     {"project", R"(wandb\.ai/([\w.-]+/[\w.-]+))"},
@@ -49,6 +58,15 @@ bool is_digest(std::string_view text) {
   return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
+/// Whether what has the shape of a `kind` is something else.
+bool is_lookalike(std::string_view kind, const std::string& found, std::string_view before) {
+  // Python multiplies matrices with @.
+  if (kind == kEmail) return contains(found, "@self.");
+  // The name of a token, or a placeholder for one.
+  if (kind == kSecret) return RE2::FullMatch(found, "[A-Z_]+|[a-z_./-]+");
+  return kind == kAddress && !is_private_address(found, before);
+}
+
 }  // namespace
 
 struct Masker::Rule {
@@ -56,14 +74,16 @@ struct Masker::Rule {
   std::unique_ptr<RE2> pattern;
 };
 
+struct Masker::Match {
+  std::size_t start;
+  std::size_t end;
+  const Rule* rule;
+};
+
 Masker::Masker(PrivateNames names) : names_(std::move(names)) {
-  Strings longest_first;
-  for (const auto& [name, kind] : names_.hidden) longest_first.push_back(name);
-  std::ranges::stable_sort(longest_first, std::greater{}, &std::string::size);
-  // The shapes come first: a mask inside one would keep the rest of it from being recognised.
   for (const auto& [kind, pattern] : kPatterns) add_rule(std::string(kind), pattern);
-  for (const auto& name : longest_first)
-    add_rule(names_.hidden.at(name), fmt::format("((?i:{}))", RE2::QuoteMeta(name)));
+  for (const auto& [name, kind] : names_.hidden)
+    add_rule(kind, fmt::format("((?i:{}))", RE2::QuoteMeta(name)));
   Strings all;
   for (const auto& rule : rules_) all.push_back(rule.pattern->pattern());
   any_rule_ = std::make_unique<RE2>(join(all, "|"), RE2::Latin1);
@@ -79,31 +99,36 @@ bool Masker::may_match(std::string_view text) const {
   return !any_rule_->ok() || RE2::PartialMatch({text.data(), text.size()}, *any_rule_);
 }
 
-std::string Masker::apply(const Rule& rule, std::string_view text) {
-  std::string masked;
-  std::size_t copied = 0;
+void Masker::find(const Rule& rule, std::string_view text, std::vector<Match>& matches) const {
   std::array<re2::StringPiece, 2> groups;
   for (std::size_t from = 0; rule.pattern->Match({text.data(), text.size()}, from, text.size(),
                                                  RE2::UNANCHORED, groups.data(), groups.size());) {
     const auto start = static_cast<std::size_t>(groups[1].data() - text.data());
     from = start + groups[1].size();
     const std::string found(without_last_colon(text.substr(start, from - start)));
-    // Python multiplies matrices with @.
-    if (names_.shown.contains(found) || (rule.kind == kEmail && contains(found, "@self.")) ||
-        (rule.kind == kAddress && !is_private_address(found, text.substr(0, start))))
-      continue;
-    masked.append(text.substr(copied, start - copied)).append(kMask);
-    copied = start + found.size();
-    count(rule.kind);
+    if (!names_.shown.contains(found) && !is_lookalike(rule.kind, found, text.substr(0, start)))
+      matches.push_back({start, start + found.size(), &rule});
   }
-  return masked.append(text.substr(copied));
 }
 
 std::string Masker::mask(std::string_view text) {
-  std::string masked(text);
-  if (!may_match(text)) return masked;
-  for (const auto& rule : rules_) masked = apply(rule, masked);
-  return masked;
+  if (!may_match(text)) return std::string(text);
+  // Every rule reads the original: a mask inside a name would keep the rest from being recognised.
+  std::vector<Match> matches;
+  for (const auto& rule : rules_) find(rule, text, matches);
+  std::ranges::stable_sort(matches, [](const Match& a, const Match& b) {
+    return std::pair(a.start, b.end) < std::pair(b.start, a.end);
+  });
+  std::string masked;
+  std::size_t copied = 0;
+  for (const auto& match : matches) {
+    if (match.start >= copied) {
+      masked.append(text.substr(copied, match.start - copied)).append(kMask);
+      count(match.rule->kind);
+    }
+    copied = std::max(copied, match.end);
+  }
+  return masked.append(text.substr(copied));
 }
 
 Json Masker::mask_json(const Json& value) {

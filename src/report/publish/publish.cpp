@@ -7,17 +7,20 @@
 #include "tpu_run/dossier/ledger.hpp"
 #include "tpu_run/dossier/manifest.hpp"
 #include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/glob.hpp"
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/os/sha256.hpp"
 #include "tpu_run/report/publish/copy.hpp"
 #include "tpu_run/report/publish/private_names.hpp"
+#include "tpu_run/report/spending.hpp"
 
 namespace tpu_run::report {
 namespace {
 
 constexpr std::size_t kShortestHidden = 3;
+constexpr std::uintmax_t kLargestCodeBytes = 1'000'000;
 
 /// The first name in a path, below the host or earlier attempt that it belongs to.
 std::string top_of(std::string path) {
@@ -106,18 +109,28 @@ class Copier {
     return !Json::parse(read_file(root_ / path), nullptr, false).contains("files");
   }
 
+  /// A checkout may hold weights or a data set, also as text. A lock file only looks like one.
+  [[nodiscard]] bool holds_data(const std::string& path) const {
+    return is_binary(root_ / path) ||
+           (fs::file_size(root_ / path) > kLargestCodeBytes && !path.ends_with(".lock"));
+  }
+
   /// Empty for a file that is published. What is not known to be evidence is left out.
   [[nodiscard]] std::string why_left_out(const std::string& path) const {
     const auto top = top_of(path);
     if (top == kManifestFile || top == kSignatureFile) return "seals of the unmasked files";
-    if (!fs::exists(root_ / path)) return "stored elsewhere";
     if (matches(request_.drop, path)) return "on request";
+    if (!fs::exists(root_ / path)) {
+      if (!matches(request_.keep, path)) return "weights stored elsewhere";
+      throw Error(path + " is stored elsewhere, so it cannot be kept",
+                  fmt::format("tpu-run cloud fetch {} --all", shell_quote(root_.string())));
+    }
     if (matches(request_.keep, path) || is_log(path)) return "";
     if (contains(Strings{kCheckpointsFolder, kCommitsFolder, kSetAsideFolder}, top) ||
         (top == kCheckpointFile && holds_state(path)))
       return "weights";
     if (top == kSourceFolder || top == kWorkerFile)
-      return is_binary(root_ / path) ? "source that is not text" : "";
+      return holds_data(path) ? "data among the source" : "";
     if (top == kOutputsFolder) return "outputs";
     return form_of(path) == Form::text ? "other files" : "";
   }
@@ -128,15 +141,15 @@ class Copier {
   Masker masker_;
 };
 
-Verification require_publishable(const Dossier& dossier) {
+Story require_publishable(const Dossier& dossier) {
   const auto& root = dossier.root();
   require_unpublished(root);
-  auto verification = verify_dossier(root, std::nullopt);
-  require_integrity(root, verification);
+  auto story = read_story(root);
+  require_integrity(root, story.verification);
   const auto ledger = root / kCloudFolder / kLedgerFile;
   if (fs::exists(ledger) && !read_ledger(ledger).is_gone())
     throw Error("its rental is not shown to be gone", "tpu-run cloud down " + dossier.quoted());
-  return verification;
+  return story;
 }
 
 [[noreturn]] void refuse_copy(const std::string& why) {
@@ -144,9 +157,9 @@ Verification require_publishable(const Dossier& dossier) {
               "hide or drop less: the records need their own words and files");
 }
 
-Verification verify_copy(const fs::path& folder) {
+Story read_copy(const fs::path& folder) {
   try {
-    return verify_dossier(folder, std::nullopt);
+    return read_story(folder);
   } catch (const Error&) {
     refuse_copy(fmt::format("its {} could not be read", kRunFile));
   }
@@ -163,6 +176,31 @@ Strings weakened_claims(const Verification& original, const Verification& copy) 
     weakened.push_back(name);
   }
   return weakened;
+}
+
+/// What a reader goes by besides the claims. A mask in the name of a field would change it unseen.
+Json account_of(const Story& story, double now) {
+  const auto spending = spending_of(story, now);
+  Json account{{"times", spending.seconds.amounts},
+               {"cost", spending.dollars ? Json(spending.dollars->total()) : Json()}};
+  for (const auto& attempt : story.attempts) {
+    const auto& run = attempt.run;
+    account["attempts"].push_back({run.attempt, to_string(run.status), attempt.tally.events});
+    account["loss"].push_back(attempt.metrics.of("loss").size());
+    account["record of changes"].push_back({run.allowed_changes.size(),
+                                            run.environment_changes.size(),
+                                            member(member(attempt.environment, "git"), "dirty")});
+  }
+  return account;
+}
+
+void require_same_account(const Story& original, const Story& copy) {
+  const double now = unix_time_s();
+  const auto told = account_of(original, now);
+  const auto retold = account_of(copy, now);
+  for (const auto& [part, figures] : told.items()) {
+    if (member(retold, part) != figures) refuse_copy(fmt::format("its {} would differ", part));
+  }
 }
 
 void seal_copy(const fs::path& folder, const Publication& publication) {
@@ -202,8 +240,8 @@ Published publish(const Dossier& dossier, const PublishRequest& request) {
   require_matches(request.keep, manifest);
   require_matches(request.drop, manifest);
   Copier copier(dossier.root(), manifest, request);
-  Published published{{.schema_version = kSchemaVersion, .original_id = original.id}};
-  for (const auto& [name, claim] : original.claims) {
+  Published published{{.schema_version = kSchemaVersion, .original_id = original.verification.id}};
+  for (const auto& [name, claim] : original.verification.claims) {
     if (claim.status == Claim::Status::failed)
       published.publication.failed_claims[name] = claim.evidence;
   }
@@ -211,8 +249,10 @@ Published publish(const Dossier& dossier, const PublishRequest& request) {
   try {
     copier.copy_into(draft, published.publication);
     seal_copy(draft, published.publication);
-    published.verification = verify_copy(draft);
-    published.weakened = weakened_claims(original, published.verification);
+    const auto copy = read_copy(draft);
+    published.verification = copy.verification;
+    published.weakened = weakened_claims(original.verification, copy.verification);
+    require_same_account(original, copy);
     move_path(draft, to);
   } catch (const std::exception&) {
     fs::remove_all(draft);

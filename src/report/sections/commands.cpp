@@ -1,3 +1,5 @@
+#include "tpu_run/dossier/elsewhere.hpp"
+#include "tpu_run/dossier/slice.hpp"
 #include "tpu_run/report/sections.hpp"
 
 namespace tpu_run::report {
@@ -5,7 +7,7 @@ namespace {
 
 /// A path that starts with a dash must not read as a flag.
 std::string quoted_root(const Story& story) {
-  const auto path = story.root.string();
+  const auto path = shown_path(story).string();
   return shell_quote(path.starts_with('-') ? "./" + path : path);
 }
 
@@ -14,8 +16,22 @@ Html verifying(const Story& story) {
   for (const auto& name : claim_names()) {
     if (name != "integrity" && story.is_proven(name)) proven.push_back(name);
   }
-  return html("tpu-run verify {0}{1}\n(cd {0} &amp;&amp; sha256sum -c --quiet SHA256SUMS)\n",
-              quoted_root(story), proven.empty() ? "" : " --require " + join(proven, ","));
+  return html("tpu-run verify {0}{1}\n(cd {0} &amp;&amp; sha256sum -c --quiet{2} SHA256SUMS)\n",
+              quoted_root(story), proven.empty() ? "" : " --require " + join(proven, ","),
+              stored_elsewhere(story.root).empty() ? "" : " --ignore-missing");
+}
+
+/// The config does not say where its job ran.
+std::string launching(const Story& story) {
+  if (story.rental)
+    return "cloud run --set cloud.project=YOUR_PROJECT --set cloud.bucket=none "
+           "--set cloud.spot=false";
+  const auto slice = slice_in(story.last_job().environment).value_or(Slice{});
+  if (slice.rehearsed) return fmt::format("launch --hosts {}", slice.hosts.size());
+  std::string command = "launch";
+  for (std::size_t host = 0; host < slice.hosts.size(); ++host)
+    command += fmt::format(" --ssh HOST_{}", host);
+  return command;
 }
 
 Html replaying(const Story& story) {
@@ -25,10 +41,7 @@ Html replaying(const Story& story) {
                    ? html("cp -r {}/source {}\n", root, folder)
                    : html("mkdir {}\n", folder);
   lines += html("cp {}/config.json {}/tpu-run.json\n", root, folder);
-  lines += html("(cd {} &amp;&amp; tpu-run {} --run-dir run)\n", folder,
-                !story.rental ? "launch"
-                              : "cloud run --set cloud.project=YOUR_PROJECT "
-                                "--set cloud.bucket=none --set cloud.spot=false");
+  lines += html("(cd {} &amp;&amp; tpu-run {} --run-dir run)\n", folder, launching(story));
   if (story.is_proven("checkpoint")) lines += html("tpu-run compare {}/run {}\n", folder, root);
   return lines;
 }

@@ -23,7 +23,7 @@ struct PrivateNames {
   std::set<std::string> shown;
 };
 
-/// Masks the given names, and whatever looks like an address, a bucket or a user.
+/// Masks the given names, and whatever looks like a secret, an address, a bucket or a user.
 class Masker {
  public:
   explicit Masker(PrivateNames names);
@@ -41,8 +41,9 @@ class Masker {
 
  private:
   struct Rule;
+  struct Match;
   void add_rule(std::string kind, const std::string& pattern);
-  std::string apply(const Rule& rule, std::string_view text);
+  void find(const Rule& rule, std::string_view text, std::vector<Match>& matches) const;
 
   PrivateNames names_;
   std::vector<Rule> rules_;
