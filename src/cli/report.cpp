@@ -32,13 +32,14 @@ std::string default_page(const std::vector<report::Story>& stories) {
 }
 
 int run(const Arguments& arguments) {
-  const bool as_csv = arguments.has("--csv");
+  const bool as_csv =
+      arguments.has("--csv") || lower(arguments.get("--output").value_or("")).ends_with(".csv");
   const auto stories = report::read_stories(arguments.all("RUN"));
   const auto path = arguments.get("--output").value_or(as_csv ? "-" : default_page(stories));
   if (path == "-" && arguments.json())
     throw Error("--json needs stdout for itself", "name a file with -o");
   const auto text = as_csv ? report::to_csv(stories) : report::to_page(stories);
-  write_document(path, text);
+  write_document(path, text, as_csv ? report::kFirstColumns : "tpu-run report</title>");
   const bool sound = warn_of_damage(stories);
   if (arguments.json()) {
     print_json({{"file", path}, {"bytes", text.size()}, {"damaged", !sound}});

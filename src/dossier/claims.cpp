@@ -120,7 +120,7 @@ Claim backend(const Facts& facts) {
       fmt::format(
           "{} was asked for; the job did not say what it used, as one with `import tpu_run` does",
           platform),
-      replay(facts, "--platform " + platform));
+      replay(facts, "-- A_JOB_THAT_IMPORTS_TPU_RUN"));
 }
 
 Claim completed(const Facts& facts) {
@@ -132,10 +132,12 @@ Claim completed(const Facts& facts) {
   if (facts.tally.completed && !run.target_step) return proven("the job reported that it was done");
   if (run.target_step && run.checkpoint_step == run.target_step)
     return proven(fmt::format("it saved at its target of {} steps", *run.target_step));
-  return pending(run.target_step
-                     ? "it exited with code 0, but reported no steps that show the target"
-                     : "it exited with code 0, but had no target",
-                 replay(facts, run.target_step ? "--set metrics=PRESET" : "--steps N"));
+  return pending(
+      run.target_step ? "it exited with code 0, but reported no steps that show the target"
+                      : "it exited with code 0, but had no target",
+      replay(facts, !run.target_step                   ? "--steps N"
+                    : facts.config.contains("metrics") ? "-- A_JOB_THAT_SAVES_AT_ITS_TARGET"
+                                                       : "--set metrics=PRESET"));
 }
 
 Claim checkpoint(const Facts& facts) {

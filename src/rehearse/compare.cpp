@@ -8,6 +8,7 @@
 #include "tpu_run/dossier/differences.hpp"
 #include "tpu_run/dossier/slice.hpp"
 #include "tpu_run/os/error.hpp"
+#include "tpu_run/rehearse/diagnosis.hpp"
 #include "tpu_run/rehearse/state_comparer.hpp"
 
 namespace tpu_run {
@@ -120,7 +121,7 @@ Json compare_states(const Run& a, const Run& b, const Tolerance& tolerance) {
           ? fmt::format("the same state at step {}{}", step,
                         result.difference.largest_error > 0 ? ", within the tolerance" : "")
           : fmt::format("at step {}, they differ in {}", step,
-                        list_briefly(group_leaves(differing, result.a)));
+                        quoted_names(group_leaves(differing, result.a)));
   if (step != other_step) differing.insert(differing.begin(), "step");
   verdict.update({{"equal", differing.empty() && !opaque},
                   {"differing", differing},

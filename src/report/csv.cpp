@@ -49,7 +49,7 @@ void add_rows(std::string& csv, const std::string& run, const Attempt& attempt,
 std::string to_csv(const std::vector<Story>& stories) {
   auto names = metric_names(stories);
   names.insert(names.begin(), "time");
-  std::string csv = "run,attempt,step";
+  std::string csv = kFirstColumns;
   for (const auto& name : names)
     csv += ',' + text_cell(name == "run" || name == "attempt" ? "worker_" + name : name);
   csv += '\n';

@@ -14,8 +14,9 @@ namespace {
 
 constexpr int kRehearsalSteps = 12;
 constexpr int kSavesInARun = 10;
+// A word for evaluation ends the match early, so that its loss is not taken for training's.
 constexpr const char* kStepAndLoss =
-    R"((?i)\b(?:step|iter|iteration)[\s:=]*(?P<step>\d+).*?loss[\s:=]+(?P<loss>[-+.\w]+))";
+    R"((?i)\b(?:e?val|test)|\b(?:step|iter|iteration)[\s:=]*(?P<step>\d+).*?(?:\b(?:e?val|test)|loss[\s:=]+(?P<loss>[-+.\w]*\w)))";
 
 /// The script's own flags for what the launcher decides; null where it has none.
 struct Controls {
@@ -135,7 +136,7 @@ void add_metrics(Draft& draft, const Script& script) {
   const Json pattern{{"pattern", kStepAndLoss}};
   if (prints_them) {
     draft.set("metrics", pattern,
-              "Reads lines such as \"step 20 loss 0.5\" from the job's output.");
+              "Reads the job's lines such as \"step 20 loss 0.5\", and not those of evaluation.");
   } else {
     draft.suggest("metrics", pattern, "To follow steps and loss, fit this to what the job prints.");
   }
@@ -151,8 +152,14 @@ void add_checkpoints(Draft& draft, const Script& script, const Controls& control
   Json checkpoints{{"layout", script.uses_trainer()  ? "huggingface"
                               : script.uses("orbax") ? "orbax"
                                                      : "numbered"}};
-  if (controls.resume_from != nullptr)
+  if (controls.resume_from != nullptr) {
     checkpoints["resume_args"] = Strings{controls.resume_from->name, "{resume_from}"};
+  } else if (!script.uses("orbax")) {
+    draft.warn(fmt::format(
+        "the job may not be resumable yet, since init found no flag that takes a checkpoint: it "
+        "must save in {} under names with the step in them, and load the newest",
+        controls.checkpoint_dir->name));
+  }
   draft.set("checkpoints", checkpoints, "How it saves and resumes; `tpu-run check` tests that.");
 }
 

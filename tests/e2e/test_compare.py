@@ -90,3 +90,10 @@ def test_a_folder_from_the_guides_launcher_is_read_but_proves_nothing(cli):
     assert cli.status("guide")["last_step"] == 8
     assert set(cli.claims("guide", code=1).values()) == {"pending"}
     cli.refused("launch", "--resume", "--run-dir", "guide", saying="another launcher")
+
+
+def test_a_leaf_named_by_a_number_does_not_read_as_a_count(cli):
+    for value in (1, 2):
+        job = cli.job(f"""emit '{{"event":"checkpoint","step":1,"state":{{"0":{value}}}}}'""")
+        cli.launch(*job, run=f"run{value}")
+    assert "they differ in `0`" in cli("compare", "run1", "run2", code=1).out

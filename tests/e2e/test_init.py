@@ -52,6 +52,18 @@ def test_an_unmodified_script_runs_reports_and_resumes(cli, saved_as):
     cli("check")
 
 
+def test_the_loss_of_evaluation_is_not_taken_for_trainings(cli):
+    lines = [
+        "step {}: train_loss=0.25, val_loss=9.",
+        "eval at step {}: loss 7",
+        "step {} val loss 8",
+    ]
+    cli.write("train.py", "".join(f"print({line!r}.format(2))\n" for line in lines))
+    cli("init")
+    assert cli("launch", "--run-dir", "run").json["last_loss"] == 0.25
+    assert cli("report", "run", "--csv").out.endswith(",0.25\n")
+
+
 def test_an_empty_folder_gets_the_built_in_job_and_each_suggestion_is_valid(cli):
     config = cli("init").out
     assert cli("launch").json["status"] == "completed"
@@ -101,6 +113,7 @@ def test_the_users_arguments_win_and_gaps_are_named(cli):
     )
     warnings = " ".join(drafted(cli)["warnings"])
     assert all(gap in warnings for gap in ("require --data", "lacks torch", "not torch_xla"))
+    assert "may not be resumable" in warnings
     made = drafted(cli, "--platform", "TPU", "--", "--data", "a b", "--steps=9")
     config = made["config"]
     assert config["command"][2:] == ["--data", "a b", "--steps=9", "--out", "{checkpoint_dir}"]
@@ -208,7 +221,9 @@ def test_the_schema_takes_real_configs_and_marks_mistakes(cli):
     assert read_json(cli.folder / "tpu-run.schema.json") == cli("generate", "schema").json
     for path in REPO.glob("configs/*/tpu-run.json"):
         good.append(json.loads(re.sub(r"^ *//.*", "", path.read_text(), flags=re.MULTILINE)))
-        good.append(cli("launch", "--dry-run", "--config", path).json["config"])
+        good.append(
+            cli("launch", "--dry-run", "--platform", "cpu", "--config", path).json["config"]
+        )
     good += [{"timeout": "1h30m"}, {"timeout": "2 min"}, {"check": None}, {"cloud": {"iap": True}}]
     bad = [{"stepz": 1}, {"cloud": {"zone": "a"}}, {"check": {"steps": 0}}, {"metrics": "mine"}]
     bad += [{"timeout": "soon"}, {"command": "python3 train.py"}, {"platform": "cuda"}]

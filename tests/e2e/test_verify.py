@@ -144,3 +144,9 @@ def test_a_signature_holds_for_one_key_and_one_manifest(cli, resumed):
     assert (resumed / "history/attempt-0002/SHA256SUMS.sig").exists() and cli.claims()[
         "integrity"
     ] == "proven"
+
+
+def test_it_never_advises_the_very_run_that_left_a_claim_pending(cli):
+    cli.launch("--steps", 9, "--set", r"metrics.pattern=step (?P<step>\d+)", "--", "echo", "step 5")
+    claims = cli("verify", "run", "--json").json["claims"]
+    assert all("-- A_JOB_THAT" in claims[name]["command"] for name in ("completed", "backend"))

@@ -157,12 +157,25 @@ def test_the_credit_request(cli, pilot):
     assert "some-project" not in text
 
 
+def test_a_request_that_was_filled_in_is_not_replaced(cli, pilot):
+    for _ in range(2):
+        cli("estimate", "run", "--request", "request.md")
+    cli.write("request.md", (cli.folder / "request.md").read_text().replace("TO DO", "mine"))
+    cli.refused("estimate", "run", "--request", "request.md", saying="exists already")
+
+
+def test_a_pilot_that_failed_says_so(cli):
+    forged.rented_pilot(cli.run_dir, status="failed")
+    assert "The pilot did not complete (failed)" in cli("estimate", "run").out
+
+
 def test_refusals(cli, pilot):
     for flag, value in [
         ("--steps", 0),
         ("--learners", 1.5),
         ("--speedup", "nan"),
         ("--idle", "soon"),
+        ("--zone", "nowhere"),
         ("--preempt-every", 0),
     ]:
         cli.refused("estimate", "run", flag, value, saying=f"{flag} cannot be")

@@ -238,3 +238,13 @@ def test_where_it_is_written(cli):
     writer = cli.start("report", "run", "-o", "pipe")
     assert (cli.folder / "pipe").read_text().endswith("</html>\n")
     cli.finish(writer)
+
+
+def test_it_replaces_only_its_own_documents(cli):
+    cli.launch()
+    for name in ["page.html", "metrics.csv"] * 2:
+        cli("report", "run", "-o", name)
+    assert (cli.folder / "metrics.csv").read_text() == cli("report", "run", "--csv").out
+    cli.write("train.py", "mine")
+    cli.refused("report", "run", "-o", "train.py", saying="exists already")
+    cli.refused("report", "run", "--csv", "-o", "page.html", saying="exists already")

@@ -64,6 +64,8 @@ PRIVATE = {
     'File "/home/alice/train.py"': 'File "/home/<masked>/train.py"',
     "t1v-n-0a1b2c3d-w-0 vm.us-east5-a.c.other.internal": "<masked> <masked>",
     "https://wandb.ai/team/thing/runs/1": "https://wandb.ai/<masked>/runs/1",
+    "/scratch/alice/x lab-runs": "/scratch/<masked>/x <masked>",
+    "wandb: Currently logged in as: bob (lab)": "wandb: Currently logged in as: <masked>",
     "code name Nightjar": "code name <masked>",
     "Bob@Example.COM bob@lab.tech": "<masked> <masked>",
     "GET /storage/v1/b/lab-runs/o/x": "GET /storage/v1/b/<masked>/o/x",

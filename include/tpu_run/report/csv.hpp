@@ -4,6 +4,8 @@
 
 namespace tpu_run::report {
 
+constexpr const char* kFirstColumns = "run,attempt,step";
+
 /// One row for each step of each run. Where steps were made again, the later attempt's count.
 std::string to_csv(const std::vector<Story>& stories);
 

@@ -1,5 +1,7 @@
 #include "tpu_run/report/estimate/estimate.hpp"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -36,6 +38,8 @@ class Estimator {
     result_.attempts = question_.attempts;
     choose_machine();
     state_basis();
+    if (pilot().status != Status::completed)
+      assume("The pilot did not complete ({}), and a full run would.", in_words(pilot().status));
     add_parts();
     const auto& prices = result_.accelerator;
     result_.offers = {{"on-demand", price_in(prices.on_demand_prices), whole_s_},
@@ -46,6 +50,8 @@ class Estimator {
         "tax. Spot prices are samples, and change monthly.",
         prices.prices_dated,
         result_.zone.empty() ? "the highest of any zone (--zone)" : "in " + result_.zone);
+    if (!result_.offers.front().price_per_hour)
+      assume("They have no on-demand price for it; name another --zone, or give a --catalogue.");
     assume("Waiting for capacity is not paid for, and not counted.");
     return std::move(result_);
   }
@@ -68,6 +74,9 @@ class Estimator {
         cloud::find_accelerator(name.value_or(kDefaultAccelerator), question_.catalogue);
     result_.zone = lower(trim(question_.zone.value_or(
         pilot().zone.empty() ? text_in(member(cloud_, "zones")).value_or("") : pilot().zone)));
+    if (question_.zone && !RE2::FullMatch(result_.zone, R"([a-z]+-[a-z]+\d+(-\w+)?)"))
+      throw Error(fmt::format("--zone cannot be \"{}\"", *question_.zone),
+                  "give a zone such as us-east5-a");
   }
 
   void state_basis() {

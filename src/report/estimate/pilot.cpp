@@ -51,7 +51,7 @@ std::string revision_of(const Attempt& job) {
                      member(git, "dirty") == true ? ", with uncommitted changes" : "", digest);
 }
 
-void time_steps(Pilot& pilot, const std::vector<const Attempt*>& attempts) {
+void time_steps(Pilot& pilot, const fs::path& root, const std::vector<const Attempt*>& attempts) {
   double stepping_s = 0;
   double saving_s = 0;
   for (const auto* attempt : attempts) {
@@ -68,8 +68,9 @@ void time_steps(Pilot& pilot, const std::vector<const Attempt*>& attempts) {
     }
   }
   if (pilot.timed_steps <= 0 || stepping_s <= 0 || !std::isfinite(stepping_s))
-    throw Error(fmt::format("{} has no timed steps to estimate from", pilot.label),
-                "run a longer pilot that reports its steps: docs/jobs.md shows three ways");
+    throw Error(
+        fmt::format("{} has no timed steps to estimate from", root.string()),
+        "a pilot must report its steps (docs/jobs.md), and take a second or more over them");
   pilot.step_s = stepping_s / pilot.timed_steps;
   pilot.saving_s_per_step = saving_s / pilot.timed_steps;
 }
@@ -116,6 +117,7 @@ Pilot::Pilot(const Story& story)
       platform(story.last_job().run.platform),
       where(where_it_ran(story)),
       on_tpu(story.is_proven("tpu")),
+      status(story.run().status),
       target_step(story.run().target_step),
       revision(revision_of(story.last_job())) {
   require_integrity(story.root, story.verification);
@@ -125,7 +127,7 @@ Pilot::Pilot(const Story& story)
   for (const auto& attempt : story.attempts) {
     if (are_alike(attempt, job)) attempts.push_back(&attempt);
   }
-  time_steps(*this, attempts);
+  time_steps(*this, story.root, attempts);
   time_overheads(*this, attempts);
   read_rental(*this, story);
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "tpu_run/config/secrets.hpp"
 
@@ -14,9 +15,11 @@ namespace {
 constexpr std::string_view kAddress = "IP address";
 constexpr std::string_view kEmail = "e-mail address";
 constexpr std::string_view kSecret = "secret";
+constexpr std::string_view kUser = "user";
+constexpr std::string_view kBucket = "bucket";
 
 // The first group of each is masked.
-constexpr std::array<std::pair<std::string_view, const char*>, 15> kPatterns{{
+constexpr std::array<std::pair<std::string_view, const char*>, 17> kPatterns{{
     {kSecret,
      R"(\b((?:hf_|gh[pousr]_)[A-Za-z0-9]{30,}|(?:github_pat_|glpat-|xox[abps]-|sk-|AIza|ya29\.|wandb_v1_)[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}))"},
     {kSecret,
@@ -26,12 +29,14 @@ constexpr std::array<std::pair<std::string_view, const char*>, 15> kPatterns{{
     {kSecret, R"((?i:X-(?:Goog|Amz)-Signature|[?&]sig)=([\w%]{16,}))"},
     {kEmail,
      R"(([\w.+-]+@(?:[A-Za-z0-9-]+\.)+(?:(?i:com|org|net|edu|gov)|dev|app|info|cloud|tech|xyz|internal|[a-z]{2}))\b)"},
-    {"bucket",
+    {kBucket,
      R"((?:(?:gs|s3)://|storage\.(?:googleapis|cloud\.google)\.com/|storage/v1/b/)([a-z0-9][\w.-]*))"},
     {"project", R"((?:projects/|--project[= ]|[?&]project=)([a-z0-9][\w.:-]*\w))"},
     {"project", R"((?:organizations|folders|billingAccounts)/([0-9A-F][0-9A-F-]{5,}))"},
     {"project", R"(wandb\.ai/([\w.-]+/[\w.-]+))"},
-    {"user", R"(/(?:home|Users)/(\w[\w.@-]*))"},
+    {kUser, R"(wandb\.ai/([\w.-]+)/\w)"},
+    {"account", R"(logged in as: ([\w.@-]+(?: \([\w.-]+\))?))"},
+    {kUser, R"(/(?:home|Users)/(\w[\w.@-]*))"},
     {"host", R"(host \d+ \(([^()\s]+)\))"},
     {"host", R"((t1v-n-[0-9a-f]+-w-\d+|[\w-]+(?:\.[\w-]+)*\.(?:c\.[\w-]+|ec2|compute)\.internal))"},
     {kAddress, R"((\d+(?:\.\d+){3,}))"},
@@ -54,6 +59,10 @@ std::string_view without_last_colon(std::string_view found) {
   return found.ends_with(':') && !found.ends_with("::") ? found.substr(0, found.size() - 1) : found;
 }
 
+std::string anywhere(const std::string& name) {
+  return fmt::format("((?i:{}))", RE2::QuoteMeta(name));
+}
+
 bool is_digest(std::string_view text) {
   return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
@@ -69,6 +78,10 @@ bool is_lookalike(std::string_view kind, const std::string& found, std::string_v
 
 }  // namespace
 
+bool is_plain_word(std::string_view name) {
+  return std::ranges::all_of(name, [](unsigned char c) { return std::isalpha(c) != 0; });
+}
+
 struct Masker::Rule {
   std::string kind;
   std::unique_ptr<RE2> pattern;
@@ -82,8 +95,11 @@ struct Masker::Match {
 
 Masker::Masker(PrivateNames names) : names_(std::move(names)) {
   for (const auto& [kind, pattern] : kPatterns) add_rule(std::string(kind), pattern);
-  for (const auto& [name, kind] : names_.hidden)
-    add_rule(kind, fmt::format("((?i:{}))", RE2::QuoteMeta(name)));
+  for (const auto& [name, kind] : names_.hidden) add_rule(kind, anywhere(name));
+  join_rules();
+}
+
+void Masker::join_rules() {
   Strings all;
   for (const auto& rule : rules_) all.push_back(rule.pattern->pattern());
   any_rule_ = std::make_unique<RE2>(join(all, "|"), RE2::Latin1);
@@ -95,19 +111,34 @@ void Masker::add_rule(std::string kind, const std::string& pattern) {
   rules_.push_back({std::move(kind), std::make_unique<RE2>(pattern, RE2::Latin1)});
 }
 
+bool Masker::learn() {
+  const auto known = rules_.size();
+  for (const auto& [name, kind] : std::exchange(seen_, {})) {
+    if (name.size() < kShortestName || names_.hidden.contains(name)) continue;
+    // A plain word also means other things, but hardly as a folder's name.
+    add_rule(kind, is_plain_word(name) ? fmt::format("/({})/", name) : anywhere(name));
+  }
+  if (rules_.size() == known) return false;
+  join_rules();
+  counts_.clear();
+  return true;
+}
+
 bool Masker::may_match(std::string_view text) const {
   return !any_rule_->ok() || RE2::PartialMatch({text.data(), text.size()}, *any_rule_);
 }
 
-void Masker::find(const Rule& rule, std::string_view text, std::vector<Match>& matches) const {
+void Masker::find(const Rule& rule, std::string_view text, std::vector<Match>& matches) {
   std::array<re2::StringPiece, 2> groups;
   for (std::size_t from = 0; rule.pattern->Match({text.data(), text.size()}, from, text.size(),
                                                  RE2::UNANCHORED, groups.data(), groups.size());) {
     const auto start = static_cast<std::size_t>(groups[1].data() - text.data());
     from = start + groups[1].size();
     const std::string found(without_last_colon(text.substr(start, from - start)));
-    if (!names_.shown.contains(found) && !is_lookalike(rule.kind, found, text.substr(0, start)))
-      matches.push_back({start, start + found.size(), &rule});
+    if (names_.shown.contains(found) || is_lookalike(rule.kind, found, text.substr(0, start)))
+      continue;
+    matches.push_back({start, start + found.size(), &rule});
+    if (rule.kind == kUser || rule.kind == kBucket) seen_.emplace(found, rule.kind);
   }
 }
 

@@ -2,8 +2,6 @@
 
 #include <re2/re2.h>
 
-#include <algorithm>
-
 #include "tpu_run/config/secrets.hpp"
 #include "tpu_run/dossier/ledger.hpp"
 #include "tpu_run/dossier/names.hpp"
@@ -12,7 +10,6 @@
 namespace tpu_run::report {
 namespace {
 
-constexpr std::size_t kShortestName = 4;
 constexpr std::array kOwnCloudKeys{"project",   "service_account", "subnet",        "data_disk",
                                    "catalogue", "create_args",     "image_project", "jump_host"};
 
@@ -40,10 +37,8 @@ class Finder {
     names.hidden.emplace(name, kind);
   }
 
-  /// A plain word such as "default" or "worker" also means other things, and says little.
   void hide_if_distinct(const char* kind, const Json& value) {
-    const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0; };
-    if (!std::ranges::all_of(json_text(value), is_letter)) hide(kind, value);
+    if (!is_plain_word(json_text(value))) hide(kind, value);
   }
 
   void hide_bucket(const Json& address) {

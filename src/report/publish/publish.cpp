@@ -58,6 +58,21 @@ class Copier {
       : root_(std::move(root)), manifest_(manifest), request_(request), masker_(private_names()) {}
 
   void copy_into(const fs::path& folder, Publication& publication) {
+    copy_files(folder, publication);
+    if (masker_.learn()) {
+      fs::remove_all(folder);
+      publication.left_out.clear();
+      publication.edited.clear();
+      copy_files(folder, publication);
+    }
+    for (auto& [claim, evidence] : publication.failed_claims) evidence = masker_.mask(evidence);
+    publication.masked = masker_.counts();
+    for (const auto& path : unsearched_)
+      log_warning(path + " is not text, so it was not searched for names");
+  }
+
+ private:
+  void copy_files(const fs::path& folder, Publication& publication) {
     for (const auto& [path, digest] : manifest_) {
       const auto from = root_ / path;
       if (top_of(path) == kLockFile) continue;
@@ -72,18 +87,15 @@ class Copier {
       const auto to = folder / path;
       fs::create_directories(to.parent_path());
       if (!is_log(path) && is_binary(from)) {
-        log_warning(path + " is not text, so it was not searched for names");
+        unsearched_.insert(path);
         fs::copy_file(from, to);
       } else if (copy_masked(from, to, form_of(path), masker_)) {
         publication.edited.push_back(path);
       }
       fs::permissions(to, fs::status(from).permissions() & fs::perms::all);
     }
-    for (auto& [claim, evidence] : publication.failed_claims) evidence = masker_.mask(evidence);
-    publication.masked = masker_.counts();
   }
 
- private:
   static bool is_log(const std::string& path) {
     return contains(Strings{kStdoutFile, kStderrFile, kSetupFile}, top_of(path));
   }
@@ -139,6 +151,7 @@ class Copier {
   const Manifest& manifest_;
   const PublishRequest& request_;
   Masker masker_;
+  std::set<std::string> unsearched_;
 };
 
 Story require_publishable(const Dossier& dossier) {

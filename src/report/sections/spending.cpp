@@ -22,7 +22,7 @@ Html describe(const Ledger& ledger, const Lease& lease, double now) {
 
 Html leases(const Story& story, double now) {
   if (!story.rental)
-    return html(R"(<p class="note">No rental of its own is on record, so no cost is.</p>)");
+    return html(R"(<p class="note">It rented no machine of its own, so it has no cost.</p>)");
   Html items;
   std::size_t count = 0;
   for (const auto& lease : story.rental->leases) {

@@ -22,6 +22,7 @@ struct Pilot {
   /// As the catalogue names it; empty if it is not known.
   std::string accelerator;
   std::string zone;
+  Status status = Status::completed;
   std::optional<double> target_step;
   /// The commit or the digest of its code, in words.
   std::string revision;

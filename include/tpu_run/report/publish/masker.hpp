@@ -16,6 +16,11 @@ class RE2;
 
 namespace tpu_run::report {
 
+constexpr std::size_t kShortestName = 4;
+
+/// Such as "default" or "worker", which also mean other things, and say little.
+bool is_plain_word(std::string_view name);
+
 struct PrivateNames {
   /// Masked wherever they stand, in any case. Each has its kind, such as "project".
   std::map<std::string, std::string> hidden;
@@ -36,6 +41,9 @@ class Masker {
   std::string mask(std::string_view text);
   /// Its strings and keys.
   Json mask_json(const Json& value);
+  /// From now on, the users and buckets that were found by their shape are masked wherever they
+  /// stand. If any is new, the counts start again, and all must be masked anew.
+  bool learn();
   void count(const std::string& kind) { ++counts_[kind]; }
   [[nodiscard]] const std::map<std::string, std::int64_t>& counts() const { return counts_; }
 
@@ -43,9 +51,11 @@ class Masker {
   struct Rule;
   struct Match;
   void add_rule(std::string kind, const std::string& pattern);
-  void find(const Rule& rule, std::string_view text, std::vector<Match>& matches) const;
+  void find(const Rule& rule, std::string_view text, std::vector<Match>& matches);
+  void join_rules();
 
   PrivateNames names_;
+  std::map<std::string, std::string> seen_;
   std::vector<Rule> rules_;
   std::unique_ptr<re2::RE2> any_rule_;
   std::map<std::string, std::int64_t> counts_;
