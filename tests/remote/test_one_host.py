@@ -126,6 +126,13 @@ def test_what_a_job_writes_in_its_working_folder_comes_home(cli, host, ssh):
     assert cli.claims()["integrity"] == "proven"
 
 
+def test_a_source_file_that_the_job_overwrites_comes_home_too(cli, ssh):
+    cli.write("model.pt", "from a trial")
+    cli.launch(*ssh, "--set", "source=.", *cli.job("sleep .05; echo trained > model.pt"))
+    assert files_of(cli.run_dir / "outputs/working-folder") == {"model.pt": (b"trained\n", False)}
+    assert (cli.folder / "model.pt").read_text() == "from a trial"
+
+
 def test_an_input_stays_on_the_host_until_it_is_sent_without_a_file(cli, host, ssh):
     for name in ("data/a", "data/b", "elsewhere/c"):
         cli.write(name, name)

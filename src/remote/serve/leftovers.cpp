@@ -25,6 +25,14 @@ bool is_tooling(const fs::directory_entry& entry) {
          (entry.is_directory() && stamp_of(entry.path() / "pyvenv.cfg"));
 }
 
+/// What we sent arrived just before, so its time alone says less.
+bool was_written(const Plan& plan, const fs::path& path, const FileStamp& stamp, double since) {
+  const double changed_at = static_cast<double>(stamp.changed_ns) / 1e9;
+  if (changed_at > since) return true;
+  return changed_at > since - kClockSlackS && !plan.source.contains(path) &&
+         !is_within(path, plan.config.inputs);
+}
+
 /// With their sizes, the smallest first.
 std::vector<std::pair<std::uint64_t, fs::path>> list_leftovers(const Plan& plan, double since) {
   std::vector<std::pair<std::uint64_t, fs::path>> found;
@@ -35,9 +43,7 @@ std::vector<std::pair<std::uint64_t, fs::path>> list_leftovers(const Plan& plan,
       entry.disable_recursion_pending();
     } else if (entry->is_regular_file()) {
       const auto stamp = stamp_of(entry->path()).value_or(FileStamp{});
-      if (static_cast<double>(stamp.changed_ns) / 1e9 < since - kClockSlackS) continue;
-      if (auto path = entry->path().lexically_normal();
-          !plan.source.contains(path) && !is_within(path, plan.config.inputs))
+      if (auto path = entry->path().lexically_normal(); was_written(plan, path, stamp, since))
         found.emplace_back(stamp.size, std::move(path));
     }
   }
