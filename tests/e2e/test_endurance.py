@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -13,6 +14,8 @@ import pytest
 
 from harness import is_alive, read_json, wait_for
 
+# A slice may have finished unseen, or lose a host before it starts.
+FAIR_REFUSAL = re.compile("leaves nothing to run|ended before the job started|cannot run there")
 STEPS = 15
 JOB = """
 step=$TPU_RUN_RESUME_STEP; sum=$TPU_RUN_HOST_INDEX
@@ -76,8 +79,7 @@ def test_random_kills_lose_nothing_and_leave_nothing(cli, kind, kills):
             kills -= 1
             usual_s *= 1.02
         result = cli.finish(launcher, None)
-        # A slice may have finished unseen.
-        assert result.code != 2 or not before or "leaves nothing to run" in result.err, result.err
+        assert result.code != 2 or not before or FAIR_REFUSAL.search(result.err), result.err
         wait_for(lambda: not processes_in(cli.folder), "the end of every process")
         if not (cli.run_dir / "run.json").exists():
             continue
