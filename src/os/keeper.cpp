@@ -40,8 +40,7 @@ void close_all_but(std::array<int, 2> kept) {
 
 [[noreturn]] void become_program(const KeptProgram& program, int socket, pid_t keeper) {
   ::setsid();
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (::getppid() != keeper) ::_exit(1);
+  die_with_parent(keeper);
   report(socket, Kind::started, ::getpid());
   if (program.start_stopped) ::raise(SIGSTOP);
   restore_default_signals();

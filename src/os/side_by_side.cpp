@@ -1,7 +1,6 @@
 #include "tpu_run/os/side_by_side.hpp"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,12 +13,13 @@ namespace tpu_run {
 namespace {
 
 pid_t start(const std::function<void()>& task) {
+  const pid_t parent = ::getpid();
   const pid_t pid = ::fork();
   if (pid < 0) throw os_error("start", "a process");
   if (pid > 0) return pid;
   // In a session of its own, it hears a Ctrl-C once, from us.
   ::setsid();
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  die_with_parent(parent);
   const int null = ::open("/dev/null", O_WRONLY | O_CLOEXEC);
   ::dup2(null, STDOUT_FILENO);
   ::dup2(null, STDERR_FILENO);

@@ -58,7 +58,11 @@ void restore_default_signals() {
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
 
-void die_with_parent() { ::prctl(PR_SET_PDEATHSIG, SIGKILL); }
+void die_with_parent(int parent) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // It may have died since the fork.
+  if (::getppid() != parent) ::_exit(1);
+}
 
 std::string signal_name(int signal) {
   const char* name = ::sigabbrev_np(signal);

@@ -36,6 +36,7 @@ struct ChildSetup {
   /// Given only to a PipedProcess.
   int in = -1;
   bool own_session = false;
+  int parent = ::getpid();
 
   template <class Launcher>
   boost::system::error_code on_exec_setup(Launcher& launcher,
@@ -44,7 +45,7 @@ struct ChildSetup {
     if (own_session) ::setsid();
     restore_default_signals();
     if (in < 0) {
-      die_with_parent();
+      die_with_parent(parent);
     } else {
       for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP})
         ::signal(signal, SIG_IGN);

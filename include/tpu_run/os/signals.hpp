@@ -29,7 +29,7 @@ void turn_write_signals_into_errors();
 /// For a child, between fork and exec.
 void restore_default_signals();
 /// Has the kernel kill this process when the thread that started it ends.
-void die_with_parent();
+void die_with_parent(int parent);
 /// "SIGKILL".
 std::string signal_name(int signal);
 

@@ -76,10 +76,11 @@ class Conversation {
     // The sender takes any error that comes before this to mean that nothing has started.
     channel_.send({Kind::state, "", compact_json(taken)});
     if (job.tenancy) start_steward(job, workspace, arrival);
+    const auto conversation = ::getpid();
     Detachment detachment;
     if (detachment.foreground_exit_code()) return;
     // A slice on the sender's machine lasts no longer than its launcher, as any local run.
-    if (ticket_.is_local()) die_with_parent();
+    if (ticket_.is_local()) die_with_parent(conversation);
     try {
       run_ticket(ticket_, job, source_among(offered, job.inputs), workspace ? &*workspace : nullptr,
                  [&] {
