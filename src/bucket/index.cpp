@@ -5,8 +5,8 @@
 namespace tpu_run::bucket {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Index, schema_version, ticket, attempt, opened_at,
-                                                is_final, files, weights, saves, lease, paid_from,
-                                                paid_until)
+                                                is_final, written_at, files, weights, saves, lease,
+                                                paid_from, paid_until)
 
 namespace {
 

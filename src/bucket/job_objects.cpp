@@ -80,13 +80,14 @@ std::map<std::int64_t, Strings> sort_by_layout(const Objects& all, const std::st
 
 /// The step and the state of the newest save that is finished. In a bucket nothing is renamed into
 /// place, so only a marker, or the job's going on, shows that.
-std::optional<std::pair<std::int64_t, Json>> newest_finished(const Objects& all,
+std::optional<std::pair<std::int64_t, Json>> newest_finished(Objects all, const RunRecord& attempt,
                                                              const std::string& folder,
                                                              const std::string& layout, int offset,
                                                              const Signs& signs) {
+  // What was there before may be half written, or another run's, and this job cannot vouch for it.
+  std::erase_if(all, [&](const Object& object) { return object.created_at < attempt.opened_at; });
   auto saves = sort_by_layout(all, folder, layout);
   if (signs.target) saves.erase(saves.upper_bound(*signs.target + 1), saves.end());
-  // An earlier attempt may have left a later step, so a successor must be younger too.
   std::int64_t successor_at = 0;
   for (const auto& [number, addresses] : std::views::reverse(saves)) {
     auto state = state_of(all, folder, addresses);
@@ -107,6 +108,7 @@ class Watcher : public BucketSaves {
  public:
   Watcher(std::unique_ptr<Store> store, const Plan& plan)
       : store_(std::move(store)),
+        root_(plan.root),
         address_(checkpoint_address(plan.config.values, plan.run_id)),
         layout_(plan.config.layout),
         offset_(plan.counting.checkpoint_offset),
@@ -153,7 +155,9 @@ class Watcher : public BucketSaves {
   void start_look(const Signs& signs, double patience_s) {
     look_ = std::async(std::launch::async, [=, this, reports = reports_, layout = layout_] {
       Objects all;
+      RunRecord attempt;
       try {
+        attempt = Dossier(root_).stored_run();
         persist(patience_s, [&] { all = store_->list(address_); });
       } catch (const Error&) {
         return Json();  // The next look finds whatever this one would have.
@@ -172,12 +176,13 @@ class Watcher : public BucketSaves {
                                              has_own_object(all, state, "commit_success.txt")))
           return event(step, state, report.leaves);
       }
-      const auto found = newest_finished(all, address_, layout, offset_, signs);
+      const auto found = newest_finished(all, attempt, address_, layout, offset_, signs);
       return found ? event(found->first, found->second, nullptr) : Json();
     });
   }
 
   std::unique_ptr<Store> store_;
+  fs::path root_;
   std::string address_;
   std::string layout_;
   int offset_;
@@ -209,17 +214,17 @@ InputDigests describe_inputs(Store& store, const Strings& inputs) {
     const auto objects = store.list(address);
     if (objects.empty())
       throw Denied(fmt::format("the input {} does not exist", input), "correct \"inputs\"");
-    // The same bytes, uploaded again, are the same input.
+    // The same bytes, uploaded again, are the same input, where a hash shows that.
     std::string contents;
     std::string generations;
     for (const auto& object : objects) {
       contents += fmt::format("{} {} {}\n", object.address.substr(address.size()), object.size,
-                              object.crc32c);
+                              object.crc32c.empty() ? object.generation : object.crc32c);
       generations += object.generation + '\n';
     }
     digests[input] = {
         sha256(contents),
-        objects.size() == 1
+        objects.size() == 1 && !objects[0].crc32c.empty()
             ? fmt::format("generation {}, CRC32C {}", objects[0].generation, objects[0].crc32c)
             : fmt::format("{} objects, generations {}", objects.size(), sha256(generations))};
   }
@@ -232,6 +237,17 @@ void require_writable(Store& store, const std::string& address, const std::strin
   store.put(scratch.path(), {name}, address);
   store.list(fmt::format("{}/{}", address, name));
   store.remove(address, {name});
+}
+
+void require_no_saves(Store& store, const Json& config, const std::string& run_id) {
+  const auto folder = checkpoint_address(config, run_id);
+  if (folder.empty() || contains(folder, run_id)) return;
+  const auto saves =
+      sort_by_layout(store.list(folder), folder, config.at("checkpoints").value("layout", ""));
+  if (saves.empty()) return;
+  throw Denied(fmt::format("checkpoints.dir already holds another run's save, {}",
+                           saves.rbegin()->second.front()),
+               "end checkpoints.dir in /{run_id}, or go on with that run by --resume");
 }
 
 std::shared_ptr<BucketSaves> watch_saves(std::unique_ptr<Store> store, const Plan& plan) {
@@ -262,7 +278,7 @@ void review_bucket_saves(Store& store, const fs::path& root,
   const int offset = preset.is_string()
                          ? metrics::Reader({json_text(preset)}, {}).counting().checkpoint_offset
                          : 0;
-  const auto found = newest_finished(all, folder, config.at("checkpoints").value("layout", ""),
+  const auto found = newest_finished(all, run, folder, config.at("checkpoints").value("layout", ""),
                                      offset, {.target = run.target_step});
   if (found) saves.try_emplace(found->first, Checkpoint{found->first, run.identity, found->second});
 }

@@ -14,9 +14,6 @@
 namespace tpu_run::bucket {
 namespace {
 
-constexpr std::uint64_t kPieceBytes = 16U << 20U;
-/// What one call of the store moves, and so what lies twice on the disk.
-constexpr std::uint64_t kBatchBytes = 16 * kPieceBytes;
 constexpr std::size_t kBatchPieces = 500;
 constexpr const char* kDraft = ".download.draft";
 
@@ -115,7 +112,9 @@ void from_json(const Json& json, StoredFile& file) {
 void Shelf::take_stock() {
   for (const auto& object : store_.list(address_)) {
     const std::string name = fs::path(object.address).filename();
-    if (name == fmt::format("{}-{}", object.md5, object.size)) present_[name] = monotonic_s();
+    // A list keeps back the MD5 of an encrypted object; its upload has checked that.
+    if (name.starts_with(object.md5) && name.ends_with('-' + object.size))
+      present_[name] = monotonic_s();
   }
 }
 

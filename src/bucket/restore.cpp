@@ -6,8 +6,8 @@
 #include "tpu_run/dossier/checkpoint_store.hpp"
 #include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/dossier/history.hpp"
-#include "tpu_run/launch/verdict.hpp"
 #include "tpu_run/os/atomic_files.hpp"
+#include "tpu_run/os/log.hpp"
 
 namespace tpu_run::bucket {
 namespace {
@@ -29,10 +29,27 @@ void undo_half_archive(const fs::path& root) {
   fs::remove(archive);
 }
 
+Json run_in(const fs::path& folder) {
+  return Json::parse(read_file_if_readable(folder / kRunFile), nullptr, false);
+}
+
+/// The record of the last attempt that may have left something here alone. One that is on a rented
+/// machine, or was lost with it, has not.
+Json last_own_attempt(const fs::path& root) {
+  auto run = run_in(root);
+  const auto was_rented = [&] {
+    return member(run, "status") == "preempted" || member(run, "cause") == kMachineDeleted ||
+           (member(run, "status") == "running" && fs::exists(root / kAwayFile));
+  };
+  for (auto attempt = run.is_object() ? run.value("attempt", 1) : 0; was_rented();)
+    run = --attempt > 0 ? run_in(root / history_prefix(attempt)) : Json();
+  return run;
+}
+
 }  // namespace
 
 double opened_at(const fs::path& root) {
-  const auto run = Json::parse(read_file_if_readable(root / kRunFile), nullptr, false);
+  const auto run = run_in(root);
   // The record that stands in for a job that is yet to start has a cause from the beginning.
   const bool has_started = member(run, "status") == "running"
                                ? json_text(member(run, "cause")).empty()
@@ -42,8 +59,24 @@ double opened_at(const fs::path& root) {
   return has_started ? number_from_json(member(run, "opened_at")).value_or(0) : 0;
 }
 
+void require_ancestor(Store& store, const std::string& shelf, const Index& index,
+                      const fs::path& root) {
+  const auto ours = last_own_attempt(root);
+  if (opened_at(root) == 0 || !ours.is_object()) return;
+  const auto attempt = ours.value("attempt", 1);
+  const TempFolder theirs("tpu-run-history");
+  if (const auto file = index.files.find(history_prefix(attempt) + kRunFile);
+      file != index.files.end())
+    download(store, shelf, {{kRunFile, file->second}}, theirs.path());
+  if (member(run_in(theirs.path()), "opened_at") == member(ours, "opened_at")) return;
+  throw Denied(fmt::format("the run in the bucket has gone on without attempt {} of {}", attempt,
+                           root.string()),
+               "keep both: `tpu-run cloud fetch ADDRESS --run-dir FOLDER` brings that one into "
+               "another folder, and cloud/ledger.json has the address");
+}
+
 void adopt(Store& store, const std::string& shelf, const Index& index, const fs::path& root,
-           const Strings& own_names) {
+           const Strings& own_names, const fs::path& aside) {
   const auto is_ours = [&](const std::string& path) {
     const auto top = lower(path.substr(0, path.find('/')));
     return top == kLockFile || top == kAwayFile || top == kElsewhereFile ||
@@ -59,14 +92,24 @@ void adopt(Store& store, const std::string& shelf, const Index& index, const fs:
   }
   fs::create_directories(root);
   download(store, shelf, files, root, opened_at(root) == index.opened_at ? log_names() : Strings{});
+  bool has_moved = false;
   for (const auto& path : list_tree(root).files) {
     const auto stored = index.weights.find(path);
     // What the mirror has of this very attempt is newer than the index, and not left over.
     const bool stays =
         index.files.contains(path) || is_ours(path) || goes_on ||
         (stored != index.weights.end() && is_weights(path) && holds(root / path, stored->second));
-    if (!stays) fs::remove(root / path);
+    if (stays) continue;
+    if (is_weights(path)) {
+      fs::create_directories((aside / path).parent_path());
+      fs::rename(root / path, aside / path);
+      has_moved = true;
+    } else {
+      fs::remove(root / path);
+    }
   }
+  if (has_moved)
+    log_warning(fmt::format("weights that the run does not keep have moved to {}", aside.string()));
   // Last, since it says how far the dossier has come.
   if (index.files.contains(kRunFile))
     download(store, shelf, {{kRunFile, index.files.at(kRunFile)}}, root);
@@ -113,12 +156,11 @@ void rebuild_saves(Store& store, const Index& index, const fs::path& root) {
     CheckpointStore(root, std::ssize(checkpoints)).commit(std::move(checkpoints));
 }
 
-void seal_lost(Store& store, const Index& index, const fs::path& root) {
+void seal_lost(Store& store, const Index& index, const fs::path& root, const Verdict& verdict) {
   const Dossier dossier(root);
   auto run = dossier.stored_run();
   rebuild_saves(store, index, root);
   if (!index.is_final || index.opened_at != run.opened_at) {
-    const auto verdict = preempted();
     run.status = verdict.status;
     run.cause = verdict.cause;
     run.reason = verdict.reason;

@@ -4,6 +4,7 @@
 
 #include <cctype>
 #include <charconv>
+#include <ctime>
 
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/md5.hpp"
@@ -18,6 +19,14 @@ constexpr double kLongestIntervalS = 15;
 
 std::string field(const Json& object, const char* key) {
   return member(object, key).is_null() ? "" : json_text(member(object, key));
+}
+
+/// The API ends it in "Z", and gcloud in "+00:00".
+double time_from(const std::string& text) {
+  std::tm parts{};
+  const char* fraction = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (fraction == nullptr) return 0;
+  return static_cast<double>(::timegm(&parts)) + std::strtod(fraction, nullptr);
 }
 
 }  // namespace
@@ -69,6 +78,7 @@ Object::Object(const std::string& bucket, const Json& described)
     : address(fmt::format("{}{}/{}", kScheme, bucket, field(described, "name"))),
       generation(field(described, "generation")),
       size(field(described, "size")),
+      created_at(time_from(field(described, "timeCreated"))),
       crc32c(field(described, "crc32c")),
       md5(md5_from_base64(field(described, "md5Hash"))) {}
 

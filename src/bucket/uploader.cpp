@@ -222,6 +222,7 @@ void Uploader::add_remaining_weights(Index& index) {
 
 void Uploader::write(const Index& index) {
   auto described = index;
+  described.written_at = unix_time_s();
   options_.describe(described);
   put_json(index_folder(options_.address), index_json(described));
   if (index.weights != published_.weights || published_.attempt == 0)

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "tpu_run/bucket/restore.hpp"
 #include "tpu_run/cloud/fetch.hpp"
 #include "tpu_run/cloud/teardown.hpp"
 #include "tpu_run/dossier/evidence.hpp"
@@ -42,13 +43,23 @@ void seal_in(const fs::path& root, const std::function<void()>& publish) {
   is_sealed(root) ? add_evidence(Dossier(root), {kCloudFolder}, publish) : publish();
 }
 
+void require_not_cut_short(const fs::path& root) {
+  const auto run = Dossier(root).stored_run();
+  if (run.cause != bucket::kMachineDeleted) return;
+  throw Error(fmt::format("not all of {} was saved: {}", root.string(), run.reason),
+              run.checkpoint_step ? fmt::format("step {} is safe", *run.checkpoint_step)
+                                  : "no checkpoint of it is safe");
+}
+
 /// For a run whose machines are gone. One with a bucket stays away until that can be read.
-void end_absence(Ledger ledger, Depot* depot) {
+void end_absence(Ledger ledger, const Ledger& host, Depot* depot) {
   const fs::path root = ledger.run_dir;
   if (!is_dossier(root)) return;
   if (depot != nullptr) {
-    if (const auto contents = is_away(root) ? depot->read() : std::nullopt)
-      catch_up(*depot, *contents, ledger);
+    if (const auto contents = is_away(root) ? depot->read() : std::nullopt) {
+      catch_up(*depot, *contents, ledger, host);
+      require_not_cut_short(root);
+    }
     if (is_away(root) && !ledger.is_gone()) return;
   }
   if (!is_away(root) &&
@@ -59,10 +70,11 @@ void end_absence(Ledger ledger, Depot* depot) {
               "with cloud.bucket, the host saves the run by itself");
 }
 
-void close_guest(const fs::path& root) {
+void close_guest(const Ledger& host) {
+  const fs::path root = host.guest_dir;
   if (!is_away(root)) return;
   const auto guest = find_ledger(root);
-  end_absence(guest, depot_of(guest, guest.patience_s).get());
+  end_absence(guest, host, depot_of(guest, guest.patience_s).get());
   seal_ledger(guest);
 }
 
@@ -117,8 +129,9 @@ void settle(Rental& rental, Depot* depot, Settlement& settlement, Interrupts& in
   const fs::path root = ledger.run_dir;
   // While the machine may live, a later `cloud down` can still bring the rest home.
   if (!ledger.may_have_machines()) {
-    if (!ledger.guest_dir.empty()) settlement.attempt([&] { close_guest(ledger.guest_dir); });
-    if (!root.empty() && !ledger.lodging) settlement.attempt([&] { end_absence(ledger, depot); });
+    if (!ledger.guest_dir.empty()) settlement.attempt([&] { close_guest(ledger); });
+    if (!root.empty() && !ledger.lodging)
+      settlement.attempt([&] { end_absence(ledger, ledger, depot); });
     ledger.has_job = false;
     ledger.guest_dir.clear();
   }

@@ -13,6 +13,10 @@ std::string own_index(const std::string& address) {
 
 }  // namespace
 
+Superseded::Superseded(const std::string& address)
+    : Denied("another controller has taken over " + address,
+             fmt::format("`tpu-run status {}` shows where it stands", address)) {}
+
 Depot::Depot(const std::string& project, const std::string& address, double patience_s)
     : address(bucket::checked_address(address, "a run's address")),
       store(project),
@@ -57,9 +61,13 @@ std::optional<Depot::Contents> Depot::read() {
 
 std::optional<Depot::Contents> Depot::read_to_take_over() {
   // In this order, a write in between makes ours fail.
-  persist([&] { generation_ = store.generation_of(own_index(address)); });
+  std::string generation;
+  persist([&] { generation = store.generation_of(own_index(address)); });
   auto contents = read();
-  if (contents) own_ = contents->own;
+  if (!contents) return contents;
+  generation_ = generation;
+  own_ = contents->own;
+  leases_read_ = contents->ledger.leases.size();
   return contents;
 }
 
@@ -88,6 +96,7 @@ void Depot::add_files(const fs::path& root, With files) {
 }
 
 void Depot::write(Ledger ledger, With files) {
+  if (ledger.leases.size() < leases_read_) throw Superseded(address);
   if (files != With::nothing_more) add_files(ledger.run_dir, files);
   // These mean nothing on another machine.
   ledger.run_dir.clear();
@@ -105,9 +114,7 @@ void Depot::write(Ledger ledger, With files) {
     // An earlier write of ours may have taken effect unanswered.
     const auto generation = store.generation_of(own_index(address));
     if (const auto contents = read_once(); contents && contents->is_ours) generation_ = generation;
-    if (generation_ != generation || !write_once())
-      throw Superseded("another controller has taken over " + address,
-                       fmt::format("`tpu-run status {}` shows where it stands", address));
+    if (generation_ != generation || !write_once()) throw Superseded(address);
   });
 }
 

@@ -39,6 +39,25 @@ void take_ledger(Depot& depot, const Depot::Contents& contents, Ledger& ledger) 
   ledger.is_held = false;
 }
 
+/// As ask_for_loss(), of the machines that last had the run.
+std::string loss_of(Ledger ledger) {
+  if (const auto& lodging = ledger.lodging) {
+    ledger.id = lodging->rental;
+    ledger.is_borrowed = lodging->is_borrowed;
+    ledger.leases = {{.name = lodging->lease, .zone = lodging->zone, .paid_from = 0.0}};
+  } else if (!ledger.may_have_machines()) {
+    return kGone;
+  }
+  Gcloud gcloud(ledger.project);
+  return ask_for_loss(gcloud, ledger);
+}
+
+Machines fate_of(const Ledger& host, const std::string& loss) {
+  if (loss != kGone || host.lodging || host.leases.empty()) return Machines::are_gone;
+  const auto& lease = host.leases.back();
+  return has_expired(lease) || was_cut_short(lease) ? Machines::were_deleted : Machines::are_gone;
+}
+
 Outcome outcome_now(const fs::path& root) {
   if (!is_dossier(root))
     throw Error(
@@ -56,7 +75,7 @@ Outcome fetch_from_bucket(const fs::path& root) {
   const auto contents = contents_of(depot);
   const bool was_closed =
       judge_cleanup(ledger).is_proven() && ledger.leases.size() == contents.ledger.leases.size();
-  const bool has_changed = catch_up(depot, contents, ledger);
+  const bool has_changed = catch_up(depot, contents, ledger, ledger);
   if (!was_closed) take_ledger(depot, contents, ledger);
   if (has_changed || (!was_closed && serialize(ledger) != before)) seal_ledger(ledger);
   return outcome_now(root);
@@ -94,19 +113,9 @@ fs::path folder_for(const std::string& folder_or_address, const std::optional<fs
   return root;
 }
 
-bool are_machines_gone(Ledger ledger) {
-  if (const auto& lodging = ledger.lodging) {
-    ledger.id = lodging->rental;
-    ledger.is_borrowed = lodging->is_borrowed;
-    ledger.leases = {{.name = lodging->lease, .zone = lodging->zone, .paid_from = 0.0}};
-  } else if (!ledger.may_have_machines()) {
-    return true;
-  }
-  Gcloud gcloud(ledger.project);
-  return !ask_for_loss(gcloud, ledger).empty();
-}
+bool are_machines_gone(const Ledger& ledger) { return !loss_of(ledger).empty(); }
 
-bool catch_up(Depot& depot, const Depot::Contents& contents, Ledger& ledger) {
+bool catch_up(Depot& depot, const Depot::Contents& contents, Ledger& ledger, const Ledger& host) {
   const fs::path root = ledger.run_dir;
   learn_from(contents, ledger);
   bool has_changed = false;
@@ -117,11 +126,11 @@ bool catch_up(Depot& depot, const Depot::Contents& contents, Ledger& ledger) {
     has_changed = retrieve(depot, contents_of(depot), root, Machines::may_live);
   }
   // They may have uploaded more before they went.
-  if (is_away(root) && are_machines_gone(ledger)) {
+  if (const auto loss = is_away(root) ? loss_of(ledger) : ""; !loss.empty()) {
     const auto last = contents_of(depot);
     if (last.ledger.leases.size() > ledger.leases.size()) return has_changed;
     learn_from(last, ledger);
-    retrieve(depot, last, root, Machines::are_gone);
+    retrieve(depot, last, root, fate_of(host, loss));
   }
   return has_changed;
 }
@@ -194,13 +203,10 @@ std::uint64_t fetch_weights(const fs::path& root, Weights which) {
     parts = parts_of(root, read_checkpoint(root / kCheckpointFile));
   if (parts.empty() && which == Weights::last_checkpoint)
     throw Error("no checkpoint of this run is stored yet", "`tpu-run status` shows its last save");
-  std::vector<fs::path> folders{""};
-  for (const auto& name : list_names(root / kHostsFolder))
-    folders.push_back(fs::path(kHostsFolder) / name);
   const auto sealed = parse_manifest(is_away(root) ? "" : read_file(root / kManifestFile));
   GcloudStore store(find_ledger(root).project);
   std::uint64_t bytes = 0;
-  for (const auto& folder : folders) {
+  for (const auto& folder : folders_with_weights(root)) {
     const auto stored = bucket::Elsewhere::of(root / folder);
     auto files = which == Weights::all    ? stored.files
                  : parts.contains(folder) ? stored.files_of(parts.at(folder))

@@ -4,8 +4,10 @@
 #include "tpu_run/cloud/access.hpp"
 #include "tpu_run/cloud/fetch.hpp"
 #include "tpu_run/cloud/job.hpp"
+#include "tpu_run/cloud/lookout.hpp"
 #include "tpu_run/cloud/preflight.hpp"
 #include "tpu_run/launch/run_folder.hpp"
+#include "tpu_run/os/clock.hpp"
 #include "tpu_run/remote/homecoming.hpp"
 
 namespace tpu_run::cloud {
@@ -64,16 +66,20 @@ void leave(Rental& rental, const Stint& stint, const StintEnd& end, Settlement& 
       settlement.failure.emplace(fmt::format("{} is {}", host.leases.back().name, end.loss),
                                  "without --on, a new TPU is rented");
     if (!host.is_borrowed) {
-      const auto depot = depot_of(host, host.patience_s);
-      if (depot) settlement.attempt([&] { depot->read_to_take_over(); });
+      auto depot = depot_of(host, host.patience_s);
+      settlement.attempt([&] {
+        const auto contents = depot ? depot->read_to_take_over() : std::nullopt;
+        // The run has gone on as a guest elsewhere, and its record must stay as it is.
+        if (contents && contents->ledger.lodging) depot = depot_of(host, host.patience_s);
+      });
+      host.leases.back().was_preempted = end.loss != kGone;
       return settle(rental, depot.get(), settlement, interrupts);
     }
     settlement.attempt([&] { fetch_run(root); });
   }
   host.has_job = is_away(root);
   if (!host.has_job) host.guest_dir.clear();
-  if (host.keep_s && !host.has_job)
-    settlement.attempt([&] { start_countdown(rental, stint.depot != nullptr && end.outcome); });
+  if (host.keep_s && !host.has_job) settlement.attempt([&] { start_countdown(rental); });
   settlement.attempt([&] { rental.save_privately(); });
   settlement.ledger = host;
   settlement.is_held = true;
@@ -129,11 +135,17 @@ Settlement run_on(const std::string& on, Wish wish, const Dialogue& dialogue) {
   if (wish.keep_s) rental.ledger.keep_s = wish.keep_s;
   rental.ledger.guest_dir = is_guest ? guest.run_dir : "";
   rental.ledger.has_job = true;
+  // This job puts off the end that was foreseen, unless it finds that to have come.
+  auto& lease = rental.ledger.leases.back();
+  auto foreseen_end = std::exchange(lease.paid_until, std::nullopt);
   rental.save_privately();
   seal_ledger(own);
 
   Settlement settlement;
   const auto started = [&] {
+    foreseen_end.reset();
+    lease.billing_at = unix_time_s();
+    settlement.attempt([&] { rental.save_privately(); });
     if (depot && host.hosts == 1 && !request.resume) settlement.attempt([&] { depot->write(own); });
     dialogue.started(own);
   };
@@ -146,6 +158,7 @@ Settlement run_on(const std::string& on, Wish wish, const Dialogue& dialogue) {
                     started};
   StintEnd end;
   settlement.attempt([&] { end = run_job(rental, stint, interrupts); });
+  if (!end.loss.empty()) lease.paid_until = foreseen_end;
   leave(rental, stint, end, settlement, interrupts);
   if (!is_dossier(plan.root)) {
     fs::remove_all(plan.root / kCloudFolder);

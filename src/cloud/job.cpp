@@ -231,10 +231,9 @@ StintEnd run_job(Rental& rental, const Stint& stint, Interrupts& interrupts) {
   return Sitter(rental, stint, interrupts).run();
 }
 
-void start_countdown(Rental& rental, bool hosts_have) {
+void start_countdown(Rental& rental) {
   auto& lease = rental.ledger.leases.back();
   lease.paid_until = unix_time_s() + linger_s(rental.ledger);
-  if (hosts_have) return;
   const auto result =
       run_on_host(hosts_of(rental.ledger).front(), guard_release(lease, linger_s(rental.ledger)));
   if (!result.succeeded())

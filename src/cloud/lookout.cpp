@@ -27,7 +27,20 @@ std::string loss_in(const Observation& seen, const Ledger& ledger) {
   return seen.is_ours && seen.state != "DELETING" ? seen.state : kGone;
 }
 
+bool was_last_seen_billing(const Lease& lease) {
+  return !lease.was_preempted && !lease.resources.empty() &&
+         lease.billing_at >= lease.resources.front().seen_at;
+}
+
 }  // namespace
+
+bool has_expired(const Lease& lease) {
+  return was_last_seen_billing(lease) && unix_time_s() > lease.ends_at;
+}
+
+bool was_cut_short(const Lease& lease) {
+  return was_last_seen_billing(lease) && lease.resources.front().delete_requested_at;
+}
 
 void record_observation(Lease& lease, const Observation& seen) {
   const double now = unix_time_s();

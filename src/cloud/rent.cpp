@@ -59,7 +59,7 @@ class Controller {
         });
       }
       if (end.outcome) settlement.outcome = end.outcome;
-      if (end.loss.empty()) return keep_if_asked(end, settlement);
+      if (end.loss.empty()) return keep_if_asked(settlement);
       if (!recover(end.loss, settlement)) return;
       request.resume = is_dossier(ledger_.run_dir);
       // A refusal here costs nothing.
@@ -99,10 +99,10 @@ class Controller {
     }
   }
 
-  void keep_if_asked(const StintEnd& end, Settlement& settlement) {
+  void keep_if_asked(Settlement& settlement) {
     ledger_.has_job = is_away(ledger_.run_dir);
     if (!ledger_.keep_s || ledger_.has_job) return;
-    start_countdown(rental_, depot_ != nullptr && end.outcome);
+    start_countdown(rental_);
     settlement.signal = interrupts_.first();
     hold(rental_, depot_, settlement);
   }
@@ -114,20 +114,19 @@ class Controller {
     log_info(fmt::format("{} is {}", ledger_.leases.back().name, loss));
     clear_leases();
     const auto contents = depot_->read();
-    if (!contents || !contents->is_ours)
-      throw Superseded("another controller has taken over " + ledger_.address,
-                       fmt::format("`tpu-run status {}` shows where it stands", ledger_.address));
+    if (!contents || !contents->is_ours) throw Superseded(ledger_.address);
     learn_from(*contents, ledger_);
-    retrieve(*depot_, *contents, root, Machines::are_gone);
     auto& lease = ledger_.leases.back();
+    const bool was_deleted = (loss == kGone && has_expired(lease)) ||
+                             (!order_.spot && (loss == kGone || loss.starts_with("STOP")));
+    retrieve(*depot_, *contents, root, was_deleted ? Machines::were_deleted : Machines::are_gone);
     if (is_dossier(root)) settlement.outcome = outcome_in(root);
-    const auto status = settlement.outcome ? settlement.outcome->run.status : Status::preempted;
+    const auto run = settlement.outcome.value_or(Outcome{}).run;
+    const bool was_lost = run.status == Status::preempted || run.cause == bucket::kMachineDeleted;
     const bool ran_here = bucket::opened_at(root) > lease.requested_at;
     // It ended by itself, and its host then ended the rental.
-    if (ran_here && (status == Status::completed || (status != Status::preempted && loss == kGone)))
-      return false;
-    if (!order_.spot && (loss == kGone || loss.starts_with("STOP")))
-      refuse_lost("someone has deleted it or stopped it, or its lifetime is over");
+    if (ran_here && (run.status == Status::completed || (!was_lost && loss == kGone))) return false;
+    if (was_deleted) refuse_lost("someone has deleted it or stopped it, or its lifetime is over");
     lease.was_preempted = has_lost_one_ = true;
     ledger_.has_job = false;
     rental_.save();
@@ -138,7 +137,7 @@ class Controller {
           fmt::format("too little of the lifetime is left to request again: {}",
                       describe_spending(ledger_)),
           fmt::format("go on with `{} --set cloud.lifetime=TOTAL`", resume_command(ledger_)));
-    const auto saved = settlement.outcome.value_or(Outcome{}).run.checkpoint_step;
+    const auto saved = run.checkpoint_step;
     log_warning(fmt::format(
         "preempted, {}; requesting again, with {} of the lifetime left",
         saved ? fmt::format("and step {} is safe", *saved) : "before any checkpoint was safe",

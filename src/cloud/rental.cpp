@@ -30,15 +30,20 @@ bool has_own_dossier(const Ledger& ledger) {
 }
 
 /// The other controller cleans up when it is told to stop, and we check its work.
-Lock take_over(const fs::path& folder) {
+Lock lock_rental(const fs::path& folder, Rental::IfBusy if_busy) {
   const auto path = folder / kLockFile;
   std::optional<Lock> lock;
   for (bool asked = false; !lock; asked = true) {
-    if (const auto owner = probe_lock(path).owner; owner > 0 && !asked) {
+    const auto [is_held, owner] = probe_lock(path);
+    if (is_held && if_busy == Rental::IfBusy::refuse)
+      throw Error(fmt::format("rental {} is busy with another tpu-run", folder.filename().string()),
+                  "wait for that one to end");
+    if (owner > 0 && !asked) {
       log_info(fmt::format("process {} controls this rental; waiting for it to stop", *owner));
       ::kill(*owner, SIGTERM);
     }
-    wait_until([&] { return !probe_lock(path).held; }, std::numeric_limits<double>::infinity());
+    if (is_held)
+      wait_until([&] { return !probe_lock(path).held; }, std::numeric_limits<double>::infinity());
     fs::create_directories(folder);
     fs::permissions(folder, fs::perms::owner_all);
     lock = Lock::acquire(path);
@@ -127,6 +132,8 @@ void take_bucket(Ledger& ledger, const std::string& bucket) {
 }
 
 void distrust(Lease& lease) {
+  // A job with --on may have put that off.
+  if (!lease.is_gone()) lease.paid_until.reset();
   for (auto& resource : lease.resources) {
     resource.proof.clear();
     if (std::exchange(resource.seen_at, std::nullopt)) resource.settles_at = 0;
@@ -190,12 +197,12 @@ Ledger find_ledger(const std::string& dossier_or_id) {
   return ledger;
 }
 
-Rental::Rental(Ledger taken, Gcloud& gcloud)
+Rental::Rental(Ledger taken, Gcloud& gcloud, IfBusy if_busy)
     : ledger(std::move(taken)),
       gcloud(gcloud),
       folder(private_folder(ledger.id)),
       taken_at(unix_time_s()),
-      lock_(take_over(folder)) {
+      lock_(lock_rental(folder, if_busy)) {
   const auto cloud = fs::path(ledger.run_dir) / kCloudFolder;
   // The other controller may have gone on since the ledger was first read.
   const auto run_dir = ledger.run_dir;

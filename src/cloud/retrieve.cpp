@@ -14,6 +14,21 @@ namespace {
 
 constexpr double kLockPatienceS = 60;
 
+Verdict verdict_on(Machines machines, const bucket::Index& index) {
+  if (machines != Machines::were_deleted) return preempted();
+  return {
+      Status::crashed, bucket::kMachineDeleted,
+      "its machine was deleted before the job had ended" +
+          (index.written_at > 0 ? ", and last uploaded at " + format_utc(index.written_at) : ""),
+      ""};
+}
+
+/// Beside the dossier, whose manifest would not cover them.
+fs::path folder_for_dropped_weights(const fs::path& root) {
+  const auto folder = (fs::absolute(root).lexically_normal() / "").parent_path();
+  return fs::path(folder.string() + ".kept") / format_utc(unix_time_s(), "%Y%m%dT%H%M%SZ");
+}
+
 class Retrieval {
  public:
   Retrieval(Depot& depot, const Depot::Contents& contents, const fs::path& root)
@@ -30,18 +45,26 @@ class Retrieval {
     return (is_slice_ ? contents_.own : parts_.front().index).opened_at > bucket::opened_at(root_);
   }
 
+  void require_ancestor() const {
+    if (!has_news()) return;
+    const auto& first = parts_.front();
+    bucket::require_ancestor(depot_.store, is_slice_ ? own_shelf() : first.shelf,
+                             is_slice_ ? contents_.own : first.index, root_);
+  }
+
   void run(Machines machines) {
+    require_ancestor();
     if (!is_away(root_))
       write_atomically(root_, kAwayFile, pretty_json({{"hosts", "a rented TPU"}}));
     if (is_slice_ && has_news()) {
-      bucket::adopt(depot_.store, bucket::shelf_of(depot_.address, bucket::kController),
-                    contents_.own, root_, {kHostsFolder, kCloudFolder});
+      bucket::adopt(depot_.store, own_shelf(), contents_.own, root_, {kHostsFolder, kCloudFolder},
+                    aside_);
       fs::create_directories(root_ / kHostsFolder);
     }
     bool have_ended = true;
     for (const auto& part : parts_) have_ended = update(part) && have_ended;
     if (is_slice_ && !is_open()) have_ended = false;
-    have_ended || machines == Machines::are_gone ? seal() : show_progress();
+    have_ended || machines != Machines::may_live ? seal(machines) : show_progress();
   }
 
  private:
@@ -50,6 +73,10 @@ class Retrieval {
     std::string shelf;
     bucket::Index index;
   };
+
+  [[nodiscard]] std::string own_shelf() const {
+    return bucket::shelf_of(depot_.address, bucket::kController);
+  }
 
   static bool is_running(const fs::path& folder) {
     return bucket::opened_at(folder) > 0 && Dossier(folder).stored_run().status == Status::running;
@@ -76,7 +103,9 @@ class Retrieval {
         index.attempt > 0 && index.opened_at == ours && (ticket.empty() || ticket == index.ticket);
     const bool is_taken =
         index.opened_at > ours || (is_this_job && (index.is_final || is_running(folder)));
-    if (is_taken) bucket::adopt(depot_.store, shelf, index, folder, {kCloudFolder});
+    if (is_taken)
+      bucket::adopt(depot_.store, shelf, index, folder, {kCloudFolder},
+                    is_slice_ ? aside_ / folder.lexically_relative(root_) : aside_);
     if (is_dossier(folder)) bucket::list_weights(shelf, index, folder);
     return is_taken && index.is_final && is_in_step(part);
   }
@@ -94,7 +123,7 @@ class Retrieval {
     commit_common_step(root_, *slice);
   }
 
-  void seal() {
+  void seal(Machines machines) {
     std::vector<const Part*> broken;
     for (const auto& part : parts_) {
       if (bucket::opened_at(part.folder) > 0 && !bucket::is_whole(part.folder))
@@ -105,16 +134,17 @@ class Retrieval {
       // A host that ended by itself may have pruned the last step that a lost one has stored.
       const bool may_be_ahead = is_slice_ && !broken.empty() && is_open() && is_in_step(part);
       if (may_be_ahead || std::find(broken.begin(), broken.end(), &part) != broken.end())
-        bucket::seal_lost(depot_.store, part.index, part.folder);
+        bucket::seal_lost(depot_.store, part.index, part.folder, verdict_on(machines, part.index));
     }
     if (!is_dossier(root_)) return mark_home(root_);
-    if (is_slice_) seal_slice(root_, {.was_lost = true});
+    if (is_slice_) seal_slice(root_, {.was_lost = machines != Machines::were_deleted});
     bring_home(root_, std::nullopt, {});
   }
 
   Depot& depot_;
   const Depot::Contents& contents_;
   const fs::path& root_;
+  fs::path aside_ = folder_for_dropped_weights(root_);
   bool is_slice_;
   std::vector<Part> parts_;
 };
@@ -154,12 +184,17 @@ void learn_from(const Depot::Contents& contents, Ledger& ledger) {
       ledger.leases[number] = std::move(lease);
     }
   }
+  // Only its hosts' last word shows the end of a lease, and not even that if a guest could follow.
+  const auto has_ended = [](const auto& host) { return host.second.is_final; };
+  const bool is_end_known = !theirs.keep_s && !theirs.is_held &&
+                            std::all_of(contents.hosts.begin(), contents.hosts.end(), has_ended) &&
+                            std::ssize(contents.hosts) == theirs.hosts;
   for (auto& lease : ledger.leases) {
     for (const auto& [host, index] : contents.hosts) {
       if (index.lease != lease.name || lease.resources.empty()) continue;
       lease.resources.front().settles_at = 0;
       lease.paid_from = lease.paid_from.value_or(index.paid_from);
-      if (index.paid_until > lease.billing_at)
+      if (is_end_known && index.written_at > lease.billing_at)
         lease.paid_until = std::max(lease.paid_until, index.paid_until);
     }
   }

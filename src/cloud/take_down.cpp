@@ -34,7 +34,7 @@ Settlement take_down(const std::string& dossier_or_id) {
       if (!contents || contents->ledger.leases.size() <= known.leases.size()) return;
     }
     Gcloud gcloud(known.project);
-    Rental rental(known, gcloud);
+    Rental rental(known, gcloud, Rental::IfBusy::take_over);
     Interrupts interrupts;
     if (depot) depot->store.limits.give_up = interrupts.limits(1).give_up;
     read_bucket();

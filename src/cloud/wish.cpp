@@ -50,7 +50,7 @@ Past look_back(const fs::path& root) {
   }
   if (past.depot) past.contents = past.depot->read_to_take_over();
   if (past.contents) learn_from(*past.contents, ledger);
-  if (past.contents && !past.is_running) catch_up(*past.depot, *past.contents, ledger);
+  if (past.contents && !past.is_running) catch_up(*past.depot, *past.contents, ledger, ledger);
   const bool may_live = past.is_running || !are_machines_gone(ledger);
   if (is_away(root) && !may_live) abandon_remote(root);
   const bool is_ours = !ledger.lodging && own_leases == ledger.leases.size() &&

@@ -43,12 +43,16 @@ Manifest read_elsewhere(const fs::path& list) {
   return digests;
 }
 
-Manifest stored_elsewhere(const fs::path& root) {
+std::vector<fs::path> folders_with_weights(const fs::path& root) {
   std::vector<fs::path> folders{""};
   for (const auto& name : list_names(root / kHostsFolder))
     folders.push_back(fs::path(kHostsFolder) / name);
+  return folders;
+}
+
+Manifest stored_elsewhere(const fs::path& root) {
   Manifest absent;
-  for (const auto& folder : folders) {
+  for (const auto& folder : folders_with_weights(root)) {
     for (const auto& [path, digest] : read_elsewhere(root / folder / kElsewhereFile)) {
       if (!stamp_of(root / folder / path)) absent[folder / path] = digest;
     }

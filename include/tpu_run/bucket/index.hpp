@@ -27,13 +27,14 @@ struct Index {
   double opened_at = 0;
   /// The job has ended, and `files` and `weights` are the whole sealed dossier.
   bool is_final = false;
+  double written_at = 0;
   StoredFiles files;
   StoredFiles weights;
   /// The records of the checkpoints that are wholly stored.
   Strings saves;
 
   /// For a controller that was not there to see it: the host's lease, and the Unix times between
-  /// which it was paid for, unless a later index says otherwise.
+  /// which it was paid for. Only a final index can tell the end, since silence proves none.
   std::string lease;
   double paid_from = 0;
   std::optional<double> paid_until;

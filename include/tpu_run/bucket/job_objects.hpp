@@ -21,6 +21,9 @@ InputDigests describe_inputs(Store& store, const Strings& inputs);
 /// Throws Denied unless we can write, list and delete there. `name` is this caller's own.
 void require_writable(Store& store, const std::string& address, const std::string& name);
 
+/// For a new run. Throws Denied if its folder in a bucket holds saves, which a framework would
+/// restore or prune as its own.
+void require_no_saves(Store& store, const Json& config, const std::string& run_id);
 /// Throws Error if the checkpoint that the plan restores has changed in its bucket.
 std::shared_ptr<BucketSaves> watch_saves(std::unique_ptr<Store> store, const Plan& plan);
 /// For a lost attempt: drops the saves that the job has since pruned there, and adds one that it

@@ -10,6 +10,10 @@ namespace tpu_run::bucket {
 // A file lies in the bucket as pieces, each named "MD5-SIZE" after its content. So no upload ever
 // changes what an earlier index cites, and nothing travels twice.
 
+constexpr std::uint64_t kPieceBytes = 16U << 20U;
+/// What one call of the store moves, and so what lies twice on the disk.
+constexpr std::uint64_t kBatchBytes = 16 * kPieceBytes;
+
 struct StoredFile {
   Strings pieces;
   bool executable = false;

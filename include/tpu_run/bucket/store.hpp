@@ -31,8 +31,10 @@ struct Object {
   std::string address;
   std::string generation;
   std::string size;
+  /// Unix time.
+  double created_at;
+  /// Either is empty where Cloud Storage has none, or keeps it back, as for an encrypted object.
   std::string crc32c;
-  /// Hex; empty where Cloud Storage has none, or keeps it back.
   std::string md5;
 };
 

@@ -10,7 +10,8 @@ namespace tpu_run::cloud {
 
 /// Another controller has taken the run.
 class Superseded : public bucket::Denied {
-  using Denied::Denied;
+ public:
+  explicit Superseded(const std::string& address);
 };
 
 /// A run's folder in its bucket, as a controller uses it. The controller's index holds the ledger,
@@ -30,7 +31,8 @@ class Depot {
   };
   /// Nothing if no run is there.
   std::optional<Contents> read();
-  /// The same, after which write() takes the run from whoever had it.
+  /// The same, after which write() takes the run from whoever had it, unless that would lose a
+  /// lease.
   std::optional<Contents> read_to_take_over();
 
   enum class With : std::uint8_t { nothing_more, slice, calls };
@@ -50,6 +52,7 @@ class Depot {
   double patience_s_;
   std::string name_;
   std::string generation_ = "0";
+  std::size_t leases_read_ = 0;
   bucket::Index own_;
 };
 

@@ -18,11 +18,12 @@ fs::path folder_for(const std::string& folder_or_address,
                     const std::optional<fs::path>& folder = {});
 
 /// Whether those that last had the run are known to be lost or deleted. Asks the cloud.
-bool are_machines_gone(Ledger ledger);
+bool are_machines_gone(const Ledger& ledger);
 
 /// Brings the ledger's dossier up to date from the bucket, and seals a run whose machines are gone.
-/// `ledger` learns what the bucket knows. Returns whether the dossier has changed.
-bool catch_up(Depot& depot, const Depot::Contents& contents, Ledger& ledger);
+/// `ledger` learns what the bucket knows. Returns whether the dossier has changed. `host` is the
+/// ledger of the rental that it ran on, which is its own unless it was a guest.
+bool catch_up(Depot& depot, const Depot::Contents& contents, Ledger& ledger, const Ledger& host);
 
 /// As fetch_remote(), for any run: where its hosts do not answer, its bucket does.
 Outcome fetch_run(const fs::path& root);

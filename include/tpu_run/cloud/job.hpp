@@ -49,9 +49,8 @@ struct StintEnd {
 /// Sees the job through, until it is home or its machines are lost. Throws Error.
 StintEnd run_job(Rental& rental, const Stint& stint, Interrupts& interrupts);
 
-/// For a rental with --keep whose job has ended: starts the time for which it stays. After a job
-/// with a bucket, the hosts have done that by themselves.
-void start_countdown(Rental& rental, bool hosts_have);
+/// For a rental with --keep whose job has ended: starts the time for which it stays.
+void start_countdown(Rental& rental);
 
 /// Stops a job that is still away, and brings it home. It gives up when the machine is gone, on a
 /// Ctrl-C, and on hosts that are out of reach for as long as the ledger's patience.

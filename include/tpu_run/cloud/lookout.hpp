@@ -15,6 +15,11 @@ constexpr const char* kGone = "gone";
 /// What has become of the machines of the ledger's last lease; empty while they may live, or come.
 std::string ask_for_loss(Gcloud& gcloud, Ledger& ledger, const CallLimits& limits = {});
 
+/// Whether its lifetime is over, and nobody has seen it stop billing before that.
+bool has_expired(const Lease& lease);
+/// Whether we have asked for its delete while it was billing.
+bool was_cut_short(const Lease& lease);
+
 /// Tells a lost connection, which is worth waiting out, from a lost machine.
 class Lookout {
  public:

@@ -48,8 +48,10 @@ Ledger find_ledger(const std::string& dossier_or_id);
 /// An open rental, which this process alone may change.
 class Rental {
  public:
-  /// If another controller has it, asks that one to stop, and waits. Throws Error.
-  Rental(Ledger ledger, Gcloud& gcloud);
+  /// To take it over is to ask the controller that has it to stop, and to wait.
+  enum class IfBusy : std::uint8_t { refuse, take_over };
+  /// Throws Error.
+  Rental(Ledger ledger, Gcloud& gcloud, IfBusy if_busy = IfBusy::refuse);
 
   Ledger ledger;
   Gcloud& gcloud;

@@ -16,6 +16,8 @@ bool is_elsewhere_list(std::string_view path);
 
 /// The digests in such a list; none if there is no list, or a damaged one.
 Manifest read_elsewhere(const fs::path& list);
+/// The folders that can have such a list: the dossier's own, as "", and its hosts'.
+std::vector<fs::path> folders_with_weights(const fs::path& root);
 /// What the dossier lacks and has stored elsewhere, its hosts' too.
 Manifest stored_elsewhere(const fs::path& root);
 /// Takes these files off the list.

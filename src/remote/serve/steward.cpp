@@ -21,8 +21,23 @@ namespace {
 using Stage = HostState::Stage;
 
 constexpr double kTickS = 0.05;
-/// A host of a failed slice that has given no sign of life for so long is taken for dead.
+/// A host of a slice that has given no sign of life for so long is taken for dead.
 constexpr double kLongestSilenceS = 10 * bucket::kHeartbeatS;
+/// A batch of pieces, and room to seal the dossier and to tell the guard.
+constexpr std::size_t kReserveBytes = bucket::kBatchBytes + 2 * bucket::kPieceBytes;
+
+std::string probe_name(const Ticket& ticket) {
+  return fmt::format("probe-{}-{}", ticket.id(), ticket.index());
+}
+
+/// A job may end by filling the disk, and its last upload is staged there.
+Fd reserve_room_to_upload() {
+  try {
+    return reserve_space(fs::temp_directory_path(), kReserveBytes);
+  } catch (const Error&) {
+    return Fd();  // What is left may still be enough.
+  }
+}
 
 class Steward {
  public:
@@ -39,6 +54,7 @@ class Steward {
 
   void run() {
     if (!uploader_) lock_.reset();
+    auto reserve = uploader_ ? reserve_room_to_upload() : Fd();
     wait_until([&] { return !ticket_.is_arriving(); }, kLongestSilenceS);
     const std::jthread timekeeper([this](const std::stop_token& ended) { keep_time(ended); });
     while (!ticket_.observe_launcher().over) {
@@ -47,6 +63,7 @@ class Steward {
       if (!may_upload || !attempt([&] { has_worked = uploader_->pass(); }) || !has_worked)
         wait_readable({}, kTickS);
     }
+    reserve.close();
     if (!uploader_ || !upload_the_rest()) return;
     lock_.reset();
     if (!tenancy_.linger_s) return;
@@ -59,7 +76,6 @@ class Steward {
     index.ticket = ticket_.id();
     index.lease = tenancy_.lease;
     index.paid_from = tenancy_.paid_from;
-    if (!index.is_final) index.paid_until = unix_time_s() + bucket::kHeartbeatS;
     if (index.is_final && tenancy_.linger_s) index.paid_until = unix_time_s() + *tenancy_.linger_s;
   }
 
@@ -121,19 +137,22 @@ class Steward {
 
   /// Any host's guard deletes the whole slice.
   void await_other_hosts() {
-    const bool has_completed = ticket_.observe_launcher().completed;
     const double ended_at = unix_time_s();
+    // While the bucket fails us too, a silent host may live, and have the only copy of its part.
+    double works_since = ended_at;
     const auto is_done = [&](const bucket::Uploader::Progress& host) {
-      return host.is_final ||
-             (!has_completed && unix_time_s() - std::max(host.time, ended_at) > kLongestSilenceS);
+      return host.is_final || unix_time_s() - std::max(host.time, works_since) > kLongestSilenceS;
     };
     for (bool are_done = false;;
          wait_readable({}, bucket::interval_after(unix_time_s() - ended_at))) {
-      attempt([&] {
+      const bool works = attempt([&] {
+        if (unix_time_s() - ended_at > bucket::kHeartbeatS)
+          bucket::require_writable(store_, tenancy_.bucket, probe_name(ticket_));
         const auto others = uploader_->ask_other_hosts();
         are_done = std::all_of(others.begin(), others.end(), is_done);
       });
       if (are_done) return;
+      if (!works) works_since = unix_time_s();
     }
   }
 
@@ -161,12 +180,12 @@ void attend_to_tenancy(const Ticket& ticket, const Job& job,
 
 void check_buckets(const Ticket& ticket, const Job& job, Assignment& assignment) {
   bucket::VmStore store;
-  const auto probe = fmt::format("probe-{}-{}", ticket.id(), ticket.index());
   bucket::persist(job.tenancy.value().patience_s, [&] {
     for (const auto& address :
          {job.tenancy->bucket, bucket::checkpoint_address(job.config, ticket.run_id())}) {
-      if (!address.empty()) bucket::require_writable(store, address, probe);
+      if (!address.empty()) bucket::require_writable(store, address, probe_name(ticket));
     }
+    if (!job.resume) bucket::require_no_saves(store, job.config, ticket.run_id());
     assignment.bucket_inputs = bucket::describe_inputs(store, bucket::bucket_inputs(job.config));
   });
 }
