@@ -160,7 +160,7 @@ def rerun(cli):
 LOOP_EDITS = {
     'numpy.ones(250_000_000 if save_every else 1, "float32")': "numpy.random.default_rng().random(125_000_000)",
     "tpu_run.save(": 'state["weights"][:: 1 << 17] += 1; tpu_run.save(',
-    'open("seconds", "w").write': "print",
+    'open("seconds", "w").write(': "print(time.time(), ",
 }
 
 
@@ -182,18 +182,22 @@ def uploads(cli):
         cloud.up()
         (vm,) = cloud.google.vms.values()
 
-        def timed(*command):
+        def timed(least_bytes, *command):
             def measure():
                 for folder in (cli.folder / "job", vm.home / ".tpu-run/runs"):
                     shutil.rmtree(folder, ignore_errors=True)
                 os.sync()
                 cli(*command, *job)
-                return float((cli.folder / "job/stdout.log").read_text())
+                ended, seconds = map(float, (cli.folder / "job/stdout.log").read_text().split())
+                during = (c for c in cloud.google.called("POST /upload/", "vm") if c.time < ended)
+                sent = (c.headers["Content-Length"] for c in during if c.time > ended - seconds)
+                assert sum(map(int, sent)) >= least_bytes, "the uploads came after the loop"
+                return seconds
 
             return measure
 
         ours_s, plain_s = medians(
-            3, timed("cloud", "run", "--on", "run"), timed("launch"), warm_up=False
+            3, timed(1e9, "cloud", "run", "--on", "run"), timed(0, "launch"), warm_up=False
         )
         assert sum(int(held["size"]) for _, held in cloud.bucket.objects.values()) > 9e9
     yield Row("steps with a 1 GB upload every 4 s", ours_s, "no uploads", plain_s, 1.02)

@@ -160,10 +160,65 @@ def test_another_machine_resumes_it_and_only_one_does(cloud, cli, google):
 def test_down_from_another_machine_is_not_taken_for_a_preemption(cloud, cli, google):
     process, _ = start_paused(cloud)
     other = cloud.another_machine()
-    other("cloud", "down", cloud.ledger()["address"])
+    assert "step 8 is safe" in other("cloud", "down", cloud.ledger()["address"], code=1).err
     assert "another controller has taken over" in cli.finish(process, 1).err
     assert len(google.called(CREATE)) == 1 and google.resources == {}
-    assert other("status", "--json").json["runs"][0]["checkpoint_step"] == 8
+    (run,) = other("status", "--json").json["runs"]
+    assert (run["status"], run["checkpoint_step"]) == ("crashed", 8)
+
+
+def test_down_says_what_it_could_not_save(cloud, cli, google):
+    cloud.configure_spot(patience="3s")
+    process, _ = start_paused(cloud)
+    process.kill()
+    cli.finish(process, -signal.SIGKILL)
+    (vm,) = google.vms.values()
+    vm.power_off()
+    said = cloud.down(code=1).err
+    assert "step 8 is safe" in said and "last uploaded at" in said
+    assert read_json(cli.run_dir / "run.json")["cause"] == "machine_deleted"
+    cloud.assert_clean()
+
+
+def test_a_fetch_never_replaces_what_was_trained_at_home(cloud, cli):
+    address = cloud.run(*cloud.trainer(4)).json["cloud"]["bucket"]
+    behind, other = cloud.another_machine("behind"), cloud.another_machine()
+    behind("cloud", "fetch", address, "--run-dir", "run")
+    cli("cloud", "fetch", "run", "--checkpoint")
+    cli.resume("--steps", 12)
+    other("cloud", "run", "--yes", "--resume", "--run-dir", address, "--steps", 8)
+    before = contents(cli.run_dir)
+    cli.refused("cloud", "fetch", "run", saying="gone on without attempt 2")
+    assert contents(cli.run_dir) == before
+    assert behind("cloud", "fetch", "run", "--json").json["checkpoint_step"] == 8
+
+
+def test_weights_that_were_fetched_outlast_their_pruning(cloud, cli):
+    process, gate = start_paused(cloud, "--set", "checkpoints.keep=1")
+    other = cloud.another_machine()
+    other("cloud", "fetch", cloud.ledger()["address"], "--checkpoint", "--run-dir", "run")
+    weights = (other.run_dir / "checkpoints/step-8/weights").read_bytes()
+    gate.touch()
+    cli.finish(process)
+    assert "run.kept" in other("status", "run").err
+    (kept,) = other.folder.glob("run.kept/*/checkpoints/step-8/weights")
+    assert kept.read_bytes() == weights
+    other("verify", "run", "--require", "completed")
+
+
+def test_a_job_that_fills_the_disk_is_uploaded_all_the_same(cloud, cli, google):
+    google.disk_size = "400m"
+    gate = cli.temp / "gate"
+    job = cli.job(
+        f"""await -e {gate}
+        head -c 3000000 /dev/urandom > "$TPU_RUN_OUTPUT_DIR/result"; save 1; sleep 1
+        cat /dev/zero > ~/filler"""
+    )
+    cloud.run("--detach", *job)
+    cloud.kill_controller()
+    gate.touch()
+    wait_for(lambda: not google.vms, "the guard's delete", 30)
+    assert cloud.indices()[0]["is_final"] and cloud.stored_step() == 1
 
 
 @pytest.mark.parametrize(
@@ -235,6 +290,15 @@ def test_what_the_bucket_will_not_take_comes_home_before_the_delete(cloud, cli, 
     cli("verify", "run", "--require", "completed,checkpoint,cleanup")
 
 
+def test_a_failing_bucket_does_not_prolong_keep(cloud, cli, google):
+    cloud.configure_spot(patience="5s")
+    process, gate = start_paused(cloud, "--keep", "2s")
+    cloud.bucket.rights["vm"] = "read"
+    gate.touch()
+    assert "weights that it lacks come home" in cli.finish(process).err
+    wait_for(lambda: not google.vms, "the guard's delete", 20)
+
+
 def test_an_upload_that_arrives_damaged_is_made_again(cloud, cli, google):
     def garble(call):
         call.content = call.content[:-1] + b"?"
@@ -285,6 +349,48 @@ def test_inputs_in_a_bucket_are_recorded_without_a_download(cloud, cli, google):
     assert "gs://b/data/ (changed)" in cli(*resume, 12, code=1).err
     missing = ("--set", "inputs=gs://b/none", "--platform", "cpu")
     cli.refused("cloud", "run", "--on", "run", *missing, saying="gs://b/none does not exist")
+
+
+def test_an_encrypted_bucket_shows_a_changed_input_and_is_swept(cloud, cli, google):
+    cloud.bucket.is_encrypted = True
+    store(google, "b", "data/a", b"one")
+    settings = ("--set", "inputs=gs://b/data", "--set", "checkpoints.keep=1")
+    cloud.run("--keep", "5m", *settings, *cloud.trainer(4))
+    resume = ("cloud", "run", "--on", "run", "--resume", "--run-dir", "run", "--steps")
+    cli(*resume, 8)
+    assert sum(name.endswith("-100000") for name in cloud.bucket.objects) == 1
+    store(google, "b", "data/a", b"two")
+    assert "gs://b/data (changed)" in cli(*resume, 12, code=1).err
+
+
+def test_a_half_written_save_in_a_bucket_is_never_vouched_for_later(cloud, cli, google):
+    """Attempt 1 leaves half of 137. Attempt 2 passes that step, and leaves half of 200."""
+    job = cli.job(
+        PUT
+        + f"""at=$TPU_RUN_CHECKPOINT_DIR; echo "from $TPU_RUN_RESUME_FROM"
+        echo >> {cli.temp}/attempts
+        case $(wc -l < {cli.temp}/attempts) in
+          1) put $at/step-100/a w; progress 101; put $at/step-137/a half ;;
+          2) progress 138; put $at/step-200/a half ;;
+          *) exit ;;
+        esac
+        sleep 2; echo "waiting $(wc -l < {cli.temp}/attempts)"; sleep 600"""
+    )
+    keys = '{"layout": "numbered", "dir": "gs://b/ckpt/{run_id}"}'
+    process = cloud.start_run("--set", f"checkpoints={keys}", *job)
+    for attempt in (1, 2):
+        cloud.wait_for_output(f"waiting {attempt}", process)
+        google.preempt()
+    assert cli.finish(process).json["checkpoint_step"] == 100
+    assert re.search(r"from gs://.*/step-100\n", (cli.run_dir / "stdout.log").read_text())
+
+
+def test_a_new_run_refuses_a_folder_with_another_runs_saves(cloud, cli, google):
+    store(google, "b", "ckpt/5000/commit_success.txt", b"")
+    keys = '{"layout": "orbax", "dir": "gs://b/ckpt"}'
+    result = cloud.run("--set", f"checkpoints={keys}", *cli.job("true"), code=1)
+    assert "another run's save, gs://b/ckpt/5000" in result.err
+    cloud.assert_clean()
 
 
 @pytest.mark.parametrize("accelerator", ["v6e-1", "v5p-16"])

@@ -1,5 +1,6 @@
 """Machines that are taken back, with or without notice."""
 
+import json
 import random
 import signal
 import threading
@@ -7,21 +8,22 @@ import time
 
 import pytest
 
-from harness import read_json, wait_for
+from harness import PATIENCE_S, read_json, wait_for
 
 from .driver import CREATE, NEXT_ZONE, ZONE, on_routes
 from .stand_in.http import Refusal
+from .stand_in.storage_api import store
 from .test_bucket import UPLOAD, start_paused
 
 heavy = pytest.mark.heavy
 
 
-def assert_as_if_uninterrupted(cloud, steps, hosts=1):
+def assert_as_if_uninterrupted(cloud, steps, hosts=1, **params):
     cli = cloud.cli
     cloud.assert_clean()
     cli("cloud", "fetch", "run", "--checkpoint")
     cli("verify", "run", "--require", "completed,checkpoint,source")
-    cli.launch("--hosts", hosts, *cloud.trainer(steps), run="uninterrupted")
+    cli.launch("--hosts", hosts, *cloud.trainer(steps, **params), run="uninterrupted")
     cli("compare", "run", "uninterrupted")
 
 
@@ -78,6 +80,25 @@ def test_it_never_resumes_from_a_half_uploaded_checkpoint(cloud, cli, google, cu
     cli.finish(process)
     assert "training from step 8" in (cli.run_dir / "stdout.log").read_text()
     assert_as_if_uninterrupted(cloud, 12)
+
+
+def test_nor_from_one_of_which_a_host_has_uploaded_only_some_pieces(cloud, cli, google):
+    def lose_the_slice(call):
+        if "/pieces/1/" not in call.query["name"] or not call.query["name"].endswith("-100000"):
+            return google.dispatch(call)
+        wait_for(lambda: "step-12" in str(cloud.indices()[0]["weights"]))
+        google.faults.clear()
+        google.preempt()
+        raise Refusal(503)
+
+    size = (16 << 20) + 100_000
+    cloud.configure_spot(accelerator="v5p-16")
+    process, gate = start_paused(cloud, "--set", f"env.SIZE={size}", steps=12)
+    google.fail(UPLOAD, lose_the_slice, actor="vm")
+    gate.touch()
+    cli.finish(process)
+    assert (cli.run_dir / "stdout.log").read_text().count("training from step 8") == 2
+    assert_as_if_uninterrupted(cloud, 12, 2, SIZE=size)
 
 
 def test_a_checkpoint_that_is_damaged_in_the_bucket_gives_way_to_the_one_before(cloud, cli, google):
@@ -140,7 +161,27 @@ def test_preemptions_share_one_cost(cloud, cli, google):
         time.sleep(0.05)
     result = cli.finish(process, 1)
     assert "lifetime" in result.err and len(google.called(CREATE)) > 1
-    assert result.json["cloud"]["estimated_cost_usd"] <= 14
+    assert google.billed_s <= 14 and result.json["cloud"]["estimated_cost_usd"] <= 14
+    cloud.assert_clean()
+
+
+def test_a_machine_that_fell_silent_is_counted_until_it_is_gone(cloud, cli, google):
+    cloud.configure_spot(lifetime="18s")
+    process, _ = start_paused(cloud, "--set", "grace=3")
+    process.send_signal(signal.SIGSTOP)
+    cloud.bucket.rights["vm"] = "read"
+    # As if its last upload were an hour old.
+    with google.lock:
+        (name,) = (name for name in cloud.bucket.objects if name.endswith("/index/0.json"))
+        index = cloud.indices()[0]
+        index |= {"written_at": time.time() - 3600, "paid_until": time.time() + 1}
+        store(google, "b", name, json.dumps(index).encode())
+    wait_for(lambda: not google.vms, "the guard's delete")
+    process.send_signal(signal.SIGCONT)
+    usage = cli.finish(process, 1).json["cloud"]
+    assert len(google.called(CREATE)) == 1 and usage["preemptions"] == 0
+    assert usage["paid_s"] > google.billed_s - 3
+    assert read_json(cli.run_dir / "run.json")["cause"] == "machine_deleted"
     cloud.assert_clean()
 
 
@@ -172,6 +213,23 @@ def test_resume_takes_up_a_job_whose_controller_died(cloud, cli, google):
     assert_as_if_uninterrupted(cloud, 16)
 
 
+def preempt_during_an_upload(cloud, hosts):
+    """Of weights, and not the first, so that some of the run's progress rests on the bucket."""
+    uploading, gone = threading.Event(), threading.Event()
+
+    def hold_up(call):
+        is_weights = call.matches(UPLOAD) and call.query.get("name", "").endswith("-100000")
+        if is_weights and len(cloud.indices()) == hosts and cloud.stored_step() > 0:
+            uploading.set()
+            gone.wait(PATIENCE_S)
+
+    cloud.google.before = hold_up
+    assert uploading.wait(PATIENCE_S)
+    cloud.google.preempt()
+    cloud.google.before = lambda call: None
+    gone.set()
+
+
 @pytest.mark.parametrize(
     ("route", "accelerator", "seed"),
     [
@@ -187,8 +245,10 @@ def test_resume_takes_up_a_job_whose_controller_died(cloud, cli, google):
 def test_ten_preemptions_at_random_moments(cloud, cli, google, route, accelerator, seed):
     chance = random.Random(seed)
     hosts, steps = 1 if accelerator == "v6e-1" else 2, 240
-    ways = ["mid-upload", "one host", "controller dead", "notice", "any moment"] * 2
+    ways = ["one host", "controller dead", "notice", "any moment"] * 2
     chance.shuffle(ways)
+    # Early, while there are still checkpoints to upload.
+    ways = ["mid-upload", ways[0], "mid-upload", *ways[1:]]
     cloud.configure_spot(route, accelerator=accelerator)
     # It cannot finish before the last of them.
     gate = cli.temp / "gate"
@@ -206,6 +266,9 @@ def test_ten_preemptions_at_random_moments(cloud, cli, google, route, accelerato
             return len(leases) == number and leases[-1]["paid_from"]
 
         wait_for(is_ready, f"machine {number}")
+        if way == "mid-upload":
+            preempt_during_an_upload(cloud, hosts)
+            continue
         if way != "any moment":
             wait_for(
                 lambda: all(
@@ -213,20 +276,8 @@ def test_ten_preemptions_at_random_moments(cloud, cli, google, route, accelerato
                     for vm in google.vms.values()
                 )
             )
-        if way == "mid-upload":
-            # So that some of the run's progress rests on the bucket, however slow this machine is.
-            wait_for(lambda: len(cloud.indices()) == hosts and cloud.stored_step() > 0)
         time.sleep(chance.uniform(0, 3))
-        if way == "mid-upload":
-            uploading, gone = threading.Event(), threading.Event()
-            google.before = lambda call, a=uploading, b=gone: (
-                call.actor == "vm" and call.matches(UPLOAD) and (a.set() or b.wait())
-            )
-            uploading.wait(5)
-            google.preempt()
-            gone.set()
-            google.before = lambda call: None
-        elif way == "controller dead":
+        if way == "controller dead":
             process.kill()
             cli.finish(process, -signal.SIGKILL)
             time.sleep(chance.uniform(0, 1))

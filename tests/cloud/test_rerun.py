@@ -4,12 +4,14 @@ import contextlib
 import json
 import signal
 import socket
+import threading
 
 import pytest
 
-from harness import wait_for
+from harness import PATIENCE_S, read_json, wait_for
 
-from .driver import BUCKET, CREATE, DELETE, ZONE
+from .driver import BUCKET, CREATE, DELETE, REGION, ZONE
+from .stand_in.storage_api import Bucket
 from .test_bucket import start_paused
 from .test_run import SAVES_ON_TERM
 
@@ -66,6 +68,47 @@ def test_a_held_slice_serves_one_job_at_a_time_and_down_saves_it(cloud, cli, goo
     cloud.assert_clean()
     assert cli.status("again")["checkpoint_step"] == 7
     cli("verify", "again", "--require", "checkpoint")
+
+
+def test_of_two_jobs_sent_together_the_later_is_refused(cloud, cli, google):
+    cloud.up()
+    google.buckets["slow"] = Bucket(REGION.upper())
+    has_begun = threading.Event()
+    google.before = lambda call: "/b/slow" in call.path and has_begun.wait(PATIENCE_S)
+    later = on(cloud, "run", "--set", "cloud.bucket=gs://slow", run="later")
+    wait_for(lambda: google.called("/b/slow"))
+    first = on(cloud, "run", *cli.job(SAVES_ON_TERM))
+    cloud.wait_for_output("started", first, "again")
+    has_begun.set()
+    assert "is busy with" in cli.finish(later, 2).err
+    assert first.poll() is None
+
+
+def test_a_guest_without_its_controller_is_paid_for(cloud, cli, google):
+    cloud.configure_spot(patience="10s")
+    cloud.run("--keep", "3s", *cli.job("true"))
+    cli.finish(on(cloud, "run", "--detach", *cli.job("sleep 7")))
+    cloud.kill_controller()
+    wait_for(lambda: not google.vms, "the guard's delete")
+    cloud.down()
+    assert read_json(cli.run_dir / "cloud/usage.json")["paid_s"] > google.billed_s - 3
+
+
+def test_on_an_expired_rental_leaves_the_next_controllers_ledger(cloud, cli, google):
+    cloud.configure_spot(patience="10s")
+    gate = cli.temp / "gate"
+    job = cloud.trainer(4, PAUSE_AT=6, GATE=gate)
+    address = cloud.run("--keep", "1s", *job).json["cloud"]["bucket"]
+    wait_for(lambda: not google.vms, "the guard's delete")
+    other = cloud.another_machine()
+    process = other.start("cloud", "run", "--yes", "--resume", "--run-dir", address, "--steps", 8)
+    wait_for(lambda: cloud.indices()[0]["attempt"] == 2)
+    assert "is gone" in cli.finish(on(cloud, "run"), 1).err
+    stored = cloud.bucket.content(f"{address.removeprefix('gs://b/')}/index/controller.json")
+    assert len(json.loads(stored)["ledger"]["leases"]) == 2
+    gate.touch()
+    other.finish(process)
+    assert google.resources == {}
 
 
 def test_a_guest_that_is_preempted_resumes_on_a_rental_of_its_own(cloud, cli, google):

@@ -84,6 +84,7 @@ class Google:
         self.publishes_wrong_key = False
         self.runs_startup_script = True
         self.vm_may_delete = True
+        self.disk_size = ""
         self.programs = {}
         self.buckets = {}
         self.keeps_weights = True
@@ -93,6 +94,7 @@ class Google:
         self.vms = {}
         self.calls = []
         self.ready_at = None
+        self.billed_s = 0
         self.mistakes = []
 
         self.os_login_keys = []
@@ -169,7 +171,7 @@ class Google:
                         self.mistakes.append(traceback.format_exc())
 
     def start_vm(self, name, metadata):
-        vm = self.vms[name] = Vm(self.network, name, next(self.numbers))
+        vm = self.vms[name] = Vm(self.network, name, next(self.numbers), self.disk_size)
         vm.metadata = metadata
         for program, text in self.programs.items():
             (vm.home / "bin").mkdir(exist_ok=True)
@@ -192,6 +194,7 @@ class Google:
 
     def end_vms(self, prefix):
         for name in [name for name in self.vms if name.startswith(prefix)]:
+            self.billed_s += time.time() - self.vms[name].started_at
             self.vms.pop(name).power_off()
 
     def preempt(self, host=None, notice_s=0):

@@ -26,6 +26,11 @@ while line.recv(1):
 # sshd runs as the login's own user, since a user namespace has no second one to drop to.
 BOOT = """
 mount --bind "$1/var-lib" /var/lib
+if [ -n "$3" ]; then
+  mount -t tmpfs -o "size=$3,mode=700" none "$1/home"
+  mkdir "$1/home/tmp"
+  mount --bind "$1/home/tmp" "$1/tmp"
+fi
 mount --bind "$1/passwd" /etc/passwd
 mount --bind "$1/uptime" /proc/uptime
 unshare --user --map-user=1000 --map-group=1000 "$2" -D -f "$1/sshd_config" -E "$1/sshd.log" &
@@ -86,7 +91,9 @@ class Network:
 class Vm:
     """A disk, an sshd with a host key of its own, and the start-up script, really run."""
 
-    def __init__(self, network, name, number):
+    def __init__(self, network, name, number, disk_size):
+        self.disk_size = disk_size
+        self.started_at = time.time()
         self.network = network
         self.name = name
         self.address = f"127.0.1.{number}"
@@ -124,8 +131,9 @@ class Vm:
     def boot(self):
         (self.disk / "sshd.log").write_text("")
         isolate = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        boot = ["sh", "-ec", BOOT, "sh", self.disk, SSHD, self.disk_size]
         self.process = subprocess.Popen(
-            [*self.network.prefix(self.disk), *isolate, "sh", "-ec", BOOT, "sh", self.disk, SSHD],
+            [*self.network.prefix(self.disk), *isolate, *boot],
             stdin=subprocess.PIPE,
             env={
                 "PATH": "/usr/bin:/bin:/usr/sbin",

@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 import google_crc32c
@@ -22,6 +23,8 @@ class Bucket:
     objects: dict = field(default_factory=dict)
     # Who may "read" and "write" in it.
     rights: dict = field(default_factory=lambda: {"user": "read write", "vm": "read write"})
+    # A list leaves out the hashes of objects that are encrypted with a customer's key.
+    is_encrypted: bool = False
 
     def content(self, name):
         return self.objects[name][0]
@@ -51,6 +54,7 @@ def store(google, bucket, name, content):
         "name": name,
         "generation": generation,
         "metageneration": "1",
+        "timeCreated": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
         "size": str(len(content)),
         "etag": generation,
         "md5Hash": base64.b64encode(hashlib.md5(content).digest()).decode(),
@@ -87,7 +91,10 @@ def list_objects(google, call, name):
         if delimiter and delimiter in n[len(prefix) :]
     }
     plain = [n for n in names if n not in folders]
-    page = {"items": [objects[n][1] for n in plain[:PAGE]]}
+    hidden = ("md5Hash", "crc32c") if google.buckets[name].is_encrypted else ()
+    page = {
+        "items": [{k: v for k, v in objects[n][1].items() if k not in hidden} for n in plain[:PAGE]]
+    }
     if "pageToken" not in call.query:
         page["prefixes"] = sorted(set(folders.values()))
     if len(plain) > PAGE:
