@@ -112,6 +112,13 @@ void report_job(const RunRecord& run, const Ledger& ledger, const std::string& f
   log_error({fmt::format("{}: {}", to_string(run.status), run.reason), hint});
 }
 
+/// A job with --on inherits nothing, and without a command it is the built-in one.
+std::string command_suffix(const fs::path& folder) {
+  const auto config = Json::parse(read_file_if_readable(folder / kConfigFile), nullptr, false);
+  const auto& command = member(config, "command");
+  return command.is_array() && !command.empty() ? " -- " + shell_join(command.get<Strings>()) : "";
+}
+
 void report_unconfirmed(const Ledger& ledger) {
   auto [resources, left, unconfirmed] = judge_cleanup(ledger);
   left.insert(left.end(), unconfirmed.begin(), unconfirmed.end());
@@ -164,10 +171,11 @@ int report_settlement(const cloud::Settlement& settlement, bool as_json) {
   if (ledger.is_borrowed) {
     log_info(fmt::format("{} was borrowed, and is yours to delete", ledger.leases.back().name));
   } else if (is_held) {
-    log_info(fmt::format(
-        "it is billing until {1}; next: tpu-run cloud run --on {0}, tpu-run cloud ssh {0}, and {2}",
-        shell_quote(cloud::nearby_run_dir(ledger)), format_utc(end_of(ledger)),
-        cloud::down_command(ledger)));
+    const auto place = shell_quote(cloud::nearby_run_dir(ledger));
+    log_info(
+        fmt::format("it is billing until {}; `tpu-run cloud ssh {}` enters it, and `{}` ends it",
+                    format_utc(end_of(ledger)), place, cloud::down_command(ledger)));
+    log_info(fmt::format("next: tpu-run cloud run --on {}{}", place, command_suffix(folder)));
   } else {
     log_info(fmt::format("nothing is left in the cloud{}; {}{}",
                          ledger.address.empty() ? "" : " but the bucket",

@@ -110,7 +110,9 @@ Command cloud_run_command() {
       options.end(),
       {{"--recovery", "FILE", "carry the recovery.json from a check of this source"},
        {"--detach", "", "go on in the background once the job runs; needs a bucket"},
-       {"--resume", "", "continue --run-dir, which may be a gs:// address, or the newest run"},
+       {"--resume", "",
+        "continue --run-dir, which may be a gs:// address, or else the run that lost its "
+        "controller, or the newest"},
        {"--allow-change", "source,params,inputs", "resume even though these have changed", true},
        {"--keep", "DURATION", "hold the TPU that long after each job, for --on"},
        {"--on", "RUN|NAME", "use that rental's TPU, or borrow the TPU of that name"}});

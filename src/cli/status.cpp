@@ -1,6 +1,7 @@
 #include "tpu_run/cli/command.hpp"
 #include "tpu_run/cli/output.hpp"
 #include "tpu_run/cloud/fetch.hpp"
+#include "tpu_run/cloud/unattended.hpp"
 #include "tpu_run/dossier/standing.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/log.hpp"
@@ -68,6 +69,7 @@ int show_one(const Dossier& dossier, bool as_json) {
 }
 
 int run(const Arguments& arguments) {
+  cloud::mention_unattended_rentals(arguments.get("RUN"));
   if (const auto folder = arguments.get("RUN"))
     return show_one(Dossier(cloud::folder_for(*folder)), arguments.json());
   auto standings = Json::array();

@@ -4,7 +4,9 @@
 #include "tpu_run/cli/command.hpp"
 #include "tpu_run/cli/output.hpp"
 #include "tpu_run/cloud/fetch.hpp"
+#include "tpu_run/cloud/rent.hpp"
 #include "tpu_run/cloud/rental.hpp"
+#include "tpu_run/cloud/unattended.hpp"
 #include "tpu_run/dossier/standing.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/error.hpp"
@@ -32,8 +34,22 @@ void stop_here(const Dossier& dossier) {
   }
 }
 
+/// Does what its controller would have done, had that lived. False if something may be left.
+bool end_rental_of(const fs::path& root) {
+  for (const auto& ledger : cloud::unattended_rentals(root)) {
+    if (ledger.is_held || ledger.keep_s || !ledger.guest_dir.empty()) continue;
+    const auto settlement = cloud::take_down(root);
+    if (settlement.failure) log_warning(settlement.failure->what());
+    if (settlement.is_unconfirmed()) return false;
+    log_info("its rental has ended");
+  }
+  return true;
+}
+
 int run(const Arguments& arguments) {
-  const Dossier dossier(arguments.all("RUN").front());
+  const fs::path root = arguments.all("RUN").front();
+  if (!is_dossier(root)) cloud::mention_unattended_rentals(root);
+  const Dossier dossier(root);
   if (const auto controller = cloud::controller_of(dossier.root())) {
     // It would take any other end of the job for a reason to go on.
     ::kill(*controller, SIGTERM);
@@ -55,13 +71,15 @@ int run(const Arguments& arguments) {
     // Its launcher may be a moment from its end, or from a slice's next retry.
     if (dossier.lock_state().owner > 0) stop_here(dossier);
   }
+  const bool is_settled = end_rental_of(root);
+  cloud::mention_unattended_rentals(root);
   const auto standing = describe_standing(dossier);
   const auto& saved = member(standing, "checkpoint_step");
   arguments.json() ? print_json(standing)
                    : print_line(fmt::format(
                          "{}; {}", cell(standing["status"]),
                          saved.is_null() ? "nothing was saved" : "saved at step " + cell(saved)));
-  return kExitYes;
+  return is_settled ? kExitYes : kExitUnconfirmed;
 }
 
 }  // namespace

@@ -254,7 +254,9 @@ Observation acquire(Rental& rental, const Order& order, const Preflight& project
   }
   std::erase(failures, "");
   throw Error(fmt::format("no {} was to be had: {}", order.accelerator.name, join(failures, "; ")),
-              "try later, with more cloud.zones, a longer cloud.wait or another cloud.route");
+              order.route == "tpu-vm" && !search.persists
+                  ? "try later, or with more cloud.zones; cloud.route \"queued\" waits for capacity"
+                  : "try later, with more cloud.zones, a longer cloud.wait or another cloud.route");
 }
 
 }  // namespace tpu_run::cloud

@@ -141,8 +141,9 @@ void settle(Rental& rental, Depot* depot, Settlement& settlement, Interrupts& in
     const bool has_dossier = !root.empty() && fs::is_directory(root);
     if (has_dossier && !fs::exists(root / kRunFile)) seal_without_job(rental, settlement.failure);
     if (has_dossier) seal_in(root, [&] { rental.publish(); });
-    if (!settlement.is_unconfirmed()) rental.forget();
     tell_bucket(depot, ledger, has_dossier ? Depot::With::calls : Depot::With::nothing_more);
+    // Last, since it gives up the lock that a `cloud down` may be waiting for.
+    if (!settlement.is_unconfirmed()) rental.forget();
   });
   settlement.signal = interrupts.first();
 }

@@ -9,6 +9,7 @@
 #include "tpu_run/cloud/meter.hpp"
 #include "tpu_run/cloud/retrieve.hpp"
 #include "tpu_run/cloud/teardown.hpp"
+#include "tpu_run/dossier/claims.hpp"
 #include "tpu_run/launch/run_folder.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/clock.hpp"
@@ -155,10 +156,22 @@ class Controller {
   bool has_lost_one_ = false;
 };
 
+/// A request that got no machine must not stand in the way of the same command.
+void clear_if_fruitless(const fs::path& root) {
+  if (!is_dossier(root) || Dossier(root).stored_run().cause != "no_job") return;
+  const auto ledger = find_ledger(root);
+  if (ledger.paid_s(unix_time_s()) > 0 || open_ledger(ledger.id)) return;
+  const auto verified = verify_dossier(root, std::nullopt);
+  if (verified.claim("cleanup").status == Claim::Status::proven &&
+      verified.claim("integrity").status == Claim::Status::proven)
+    for (const auto& name : list_names(root)) fs::remove_all(root / name);
+}
+
 }  // namespace
 
 Settlement rent(Wish wish, const Dialogue& dialogue) {
   wish.request = complete_request(std::move(wish.request));
+  if (!wish.request.resume && wish.request.run_dir) clear_if_fruitless(*wish.request.run_dir);
   auto past = wish.request.resume ? look_back(wish.request.run_dir.value()) : Past{};
   if (past.has_just_completed && !wish.request.sources.flags.contains("steps")) {
     auto settlement = take_down(wish.request.run_dir.value());

@@ -6,6 +6,7 @@
 #include "tpu_run/cloud/fetch.hpp"
 #include "tpu_run/cloud/lookout.hpp"
 #include "tpu_run/cloud/retrieve.hpp"
+#include "tpu_run/cloud/unattended.hpp"
 #include "tpu_run/remote/homecoming.hpp"
 
 namespace tpu_run::cloud {
@@ -71,6 +72,7 @@ LaunchRequest complete_request(LaunchRequest request) {
   if (request.run_dir && bucket::is_address(request.run_dir->string()) && !request.resume)
     throw Error("--run-dir is a folder of this machine",
                 "set cloud.bucket, or add --resume to go on with that run");
+  if (request.resume && !request.run_dir) request.run_dir = orphaned_run();
   if (request.resume)
     request.run_dir = request.run_dir ? folder_for(*request.run_dir) : newest_run().root();
   // A config that says "cpu" for trials at home must not leave a paid TPU idle; only a flag can.

@@ -33,7 +33,11 @@ def test_after_an_import_error_an_edit_runs_on_the_same_tpu(cloud, cli, google, 
     job = ("--set", f"setup={setup}", "--set", "setup_inputs=[]", "--", "python3", "train.py")
     cli.write("train.py", SCRIPT.format(module="jsno"))
     first = cloud.run("--keep", "1h", *job, code=1)
-    assert "ModuleNotFoundError" in first.err and "cloud run --on run" in first.err
+    assert (
+        "ModuleNotFoundError" in first.err
+        and "cloud run --on run -- python3 train.py\n" in first.err
+    )
+    assert "may still be billing" in cli("stop", "run").err
     assert cli.claims()["cleanup"] == "pending"
 
     cli.write("train.py", SCRIPT.format(module="json"))
@@ -175,6 +179,35 @@ def test_ctrl_c_before_a_run_has_detached_cleans_up(cloud, cli, google):
     wait_for(lambda: google.resources)
     process.send_signal(signal.SIGINT)
     cli.finish(process, 130)
+    cloud.assert_clean()
+
+
+def test_down_ends_a_detached_run_without_an_error(cloud, cli):
+    cloud.configure_spot()
+    cloud.run("--detach", *cli.job(SAVES_ON_TERM))
+    wait_for(lambda: "started" in cli("logs", "run").out)
+    assert "another controller" not in cloud.down().err + cli.status()["reason"]
+    cloud.assert_clean()
+
+
+def test_a_run_that_lost_its_controller_is_not_forgotten(cloud, cli, google):
+    cloud.configure_spot()
+    cloud.run("--detach", *cli.job(SAVES_ON_TERM), run="runs/week")
+    cloud.kill_controller()
+    cli.launch(run="runs/later")
+    assert "has no controller" in cli("status").err
+    assert cli("cloud", "run", "--yes", "--resume", "--detach").json["run_dir"] == "runs/week"
+    cloud.kill_controller()
+    cli("stop", "runs/week")
+    assert len(google.called(CREATE)) == 1
+    cloud.assert_clean("runs/week")
+
+
+def test_the_same_command_works_once_there_is_capacity(cloud, google):
+    google.full_zones = {ZONE}
+    assert "waits for capacity" in cloud.run(code=1).err
+    google.full_zones = set()
+    cloud.run()
     cloud.assert_clean()
 
 
