@@ -180,7 +180,10 @@ def test_a_machine_that_fell_silent_is_counted_until_it_is_gone(cloud, cli, goog
     process.send_signal(signal.SIGCONT)
     usage = cli.finish(process, 1).json["cloud"]
     assert len(google.called(CREATE)) == 1 and usage["preemptions"] == 0
-    assert usage["paid_s"] > google.billed_s - 3
+    (lease,) = cloud.ledger()["leases"]
+    assert usage["paid_s"] == pytest.approx(lease["ends_at"] - lease["paid_from"])
+    # We see READY a little late, and take the guard's deadline a little early.
+    assert usage["paid_s"] > google.billed_s - 6
     assert read_json(cli.run_dir / "run.json")["cause"] == "machine_deleted"
     cloud.assert_clean()
 
