@@ -127,6 +127,10 @@ class Attempt {
   void open() {
     const auto& resumption = plan_.resumption;
     if (resumption) {
+      // The source is synced while the job runs, so a power cut may have left it empty.
+      if (Dossier(plan_.root).stored_run().status == Status::running &&
+          resumption->previous.identity.worker_hash == plan_.identity.worker_hash)
+        freeze();
       close_previous(plan_, *resumption, run_);
       if (!fs::exists(plan_.root / kSourceFolder) || fs::exists(previous_file(kSourceFolder)))
         freeze();

@@ -1,5 +1,7 @@
 #include "tpu_run/rehearse/trace.hpp"
 
+#include <set>
+
 #include "tpu_run/dossier/event_log.hpp"
 #include "tpu_run/dossier/slice.hpp"
 

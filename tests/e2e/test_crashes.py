@@ -15,6 +15,8 @@ from harness import in_namespaces, read_json, require
 
 TRACER = [sys.executable, "-S", Path(__file__).with_name("disk_tracer.py")]
 
+FAULTS = ["kill", "EIO", "ENOSPC", "power"]
+
 FILE_JOB = """
 step=$TPU_RUN_RESUME_STEP; sum=0
 [ -z "$TPU_RUN_RESUME_FROM" ] || read -r sum < "$TPU_RUN_RESUME_FROM"
@@ -58,11 +60,6 @@ def faults(cli, fault, *arguments, prepare):
         yield
 
 
-@pytest.fixture(params=["kill", "EIO", "ENOSPC", "power"])
-def fault(request):
-    return request.param
-
-
 def assert_truthful(cli):
     status = cli.status()
     claims = cli.claims(code=None)
@@ -92,6 +89,7 @@ def uninterrupted(cli, job):
     return (cli.folder / "whole" / "checkpoint.json").read_bytes()
 
 
+@pytest.mark.parametrize("fault", FAULTS)
 def test_a_fresh_run_struck_at_every_write(cli, job, fault):
     expected = uninterrupted(cli, job)
     seen = set()
@@ -109,7 +107,14 @@ def test_a_fresh_run_struck_at_every_write(cli, job, fault):
     assert seen >= {"not opened", "nothing saved", "completed"} and seen & {"crashed", "failed"}
 
 
-@pytest.mark.parametrize("first", ["completed", "crashed", "changed"])
+@pytest.mark.parametrize(
+    ("first", "fault"),
+    [
+        pytest.param(first, fault, marks=[pytest.mark.heavy] if fault in ("EIO", "ENOSPC") else [])
+        for first in ("completed", "crashed", "changed")
+        for fault in FAULTS
+    ],
+)
 def test_a_resume_struck_at_every_write(cli, job, first, fault):
     cli.launch("--steps", 4, *job, run="first")
     flags = ()
