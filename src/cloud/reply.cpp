@@ -17,7 +17,9 @@ constexpr int kResourceExhaustedCode = 8;
 constexpr int kInternalCode = 13;
 
 /// The first that matches counts. Status words are anchored, since the rest is the server's text.
-constexpr std::array<std::pair<const char*, Fault>, 10> kFaults{{
+constexpr std::array<std::pair<const char*, Fault>, 11> kFaults{{
+    // Newer releases repeat a refusal for quota, and then print the raw reply.
+    {R"(^HttpError accessing [^\n]*'status': '?429)", Fault::exhausted},
     {"^(Task .* failed: )?(FAILED_PRECONDITION: At least one of the pre-conditions|HTTPError "
      "412|GcsPreconditionFailedError)",
      Fault::stale},

@@ -62,6 +62,11 @@ def test_a_create_that_collides_with_its_own_first_try(cloud, google, route):
 def test_a_create_whose_operation_cannot_be_read(cloud, google, route, refusal):
     google.provision_s = 5
     google.fail(f"{ZONE}/operations/", refusal)
+    if (route, refusal) == ("flex-start", DENIED):
+        # Here gcloud prints the same as for a create or a delete that was itself refused.
+        assert_unconfirmed(cloud, cloud.run(code=3), "failed")
+        recover(cloud)
+        return
     assert cloud.run().json["status"] == "completed"
     cloud.assert_clean()
 
