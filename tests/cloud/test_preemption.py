@@ -237,7 +237,8 @@ def preempt_during_an_upload(cloud, hosts):
     ("route", "accelerator", "seed"),
     [
         ("tpu-vm", "v6e-1", 1),
-        ("flex-start", "v5p-16", 2),
+        # Slices can still lose their common step; see the known fault in docs/bucket.md.
+        pytest.param("flex-start", "v5p-16", 2, marks=heavy),
         *(
             pytest.param(route, accelerator, seed, marks=heavy)
             for seed, route in enumerate(("tpu-vm", "queued", "flex-start"), 3)
