@@ -1,9 +1,8 @@
 # Every program of this build reports to sanitizer-reports/, where the tests look.
 set(TPU_RUN_STATIC OFF)
-add_compile_options(-fsanitize=${TPU_RUN_SANITIZE} -fno-sanitize-recover=undefined -Og -g1
+add_compile_options(-fsanitize=${TPU_RUN_SANITIZE} -fno-sanitize-recover=undefined -O1 -g1
                     -D_GLIBCXX_ASSERTIONS)
-# As shared objects, GCC's runtimes each keep their own log_path.
-add_link_options(-fsanitize=${TPU_RUN_SANITIZE} -static-libasan -static-libubsan -static-libtsan)
+add_link_options(-fsanitize=${TPU_RUN_SANITIZE})
 add_library(sanitizer_options OBJECT tests/sanitizer_options.cpp)
 target_compile_definitions(sanitizer_options PRIVATE
                            TPU_RUN_SANITIZER_REPORTS="${PROJECT_BINARY_DIR}/sanitizer-reports")

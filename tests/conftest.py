@@ -17,13 +17,14 @@ def cli(tmp_path):
     driver.close()
 
 
+def sanitizer_reports():
+    return set(Path(SANITIZED).glob("report.*")) if SANITIZED else set()
+
+
 @pytest.fixture(autouse=True)
 def no_sanitizer_report():
     """Also of processes whose end no test looks at."""
+    earlier = sanitizer_reports()
     yield
-    if SANITIZED:
-        reports = list(Path(SANITIZED).glob("report.*"))
-        text = "".join(report.read_text() for report in reports)
-        for report in reports:
-            report.unlink()
-        assert not text, text
+    text = "".join(report.read_text() for report in sanitizer_reports() - earlier)
+    assert not text, text
