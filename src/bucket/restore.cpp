@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "tpu_run/bucket/job_objects.hpp"
+#include "tpu_run/dossier/archived_manifest.hpp"
 #include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/dossier/history.hpp"
 #include "tpu_run/os/atomic_files.hpp"
@@ -17,15 +18,14 @@ void undo_half_archive(const fs::path& root) {
   const auto run = dossier.stored_run();
   const auto archive = root / history_prefix(run.attempt);
   if (!fs::exists(archive)) return;
-  const auto move_back = [&](const std::string& name) {
+  for (const auto& name : list_names(archive)) {
+    if (name == kManifestFile) continue;
     fs::remove_all(root / name);
     fs::rename(archive / name, root / name);
-  };
-  for (const auto& name : list_names(archive)) {
-    if (name != kManifestFile) move_back(name);
   }
-  if (fs::exists(archive / kManifestFile)) move_back(kManifestFile);
-  fs::remove(archive);
+  if (const auto manifest = try_read_archived_manifest(root, run.attempt))
+    write_atomically(root, kManifestFile, format_manifest(*manifest));
+  fs::remove_all(archive);
 }
 
 Json run_in(const fs::path& folder) { return try_read_json(folder / kRunFile); }
@@ -155,8 +155,7 @@ void fetch_for_resume(Store& store, const fs::path& root, std::optional<std::int
   auto stored = Elsewhere::of(root);
   if (stored.files.empty()) return;
   const Dossier dossier(root);
-  const auto sealed =
-      parse_manifest(read_file(dossier.attempt_file(dossier.stored_run(), kManifestFile)));
+  const auto sealed = parse_manifest(read_last_manifest(dossier, dossier.stored_run()));
   std::erase_if(stored.files, [&](const auto& file) { return !sealed.contains(file.first); });
   const auto forget = [&](const StoredFiles& files) {
     for (const auto& [path, file] : files) stored.files.erase(path);

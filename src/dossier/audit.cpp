@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "tpu_run/dossier/archived_manifest.hpp"
 #include "tpu_run/dossier/elsewhere.hpp"
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
@@ -47,7 +48,7 @@ bool is_bulk(const std::string& path) {
 Audit audit_dossier(const Dossier& dossier, const RunRecord& run, AuditDepth depth) {
   Audit audit;
   try {
-    const auto text = read_file(dossier.attempt_file(run, kManifestFile));
+    const auto text = read_last_manifest(dossier, run);
     audit.id = sha256(text);
     audit.manifest = parse_manifest(text);
   } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "tpu_run/dossier/archived_manifest.hpp"
 #include "tpu_run/dossier/checkpoint.hpp"
 #include "tpu_run/dossier/event_log.hpp"
 #include "tpu_run/os/atomic_files.hpp"
@@ -41,14 +42,10 @@ void seal_crashed_attempt(const Dossier& dossier, RunRecord& run) {
   }
   if (!events.damage.empty())
     run.mismatches.push_back(fmt::format("attempt {}: {}", run.attempt, events.damage));
-  if (const auto earlier = history_prefix(run.attempt - 1) + kManifestFile;
-      run.attempt > 1 && !try_read_manifest(root / earlier)) {
-    run.mismatches.push_back(earlier + " (missing or damaged)");
-  }
   run.checkpoint_step = newest_checkpoint_step(root);
   // All that is known is that it lived until its last event.
   if (events.tally.last_time) run.wall_s = std::max(*events.tally.last_time - run.opened_at, 0.0);
-  auto known = inherit_digests(root, run.attempt - 1, run.opened_at);
+  auto known = inherit_digests(root, run);
   remember_committed_files(root, known);
   seal_attempt(root, run, events.tally, std::move(known));
 }
@@ -82,17 +79,21 @@ void archive_attempt(const Dossier& dossier, const RunRecord& run, SourceFate so
       copies.add(history_prefix(run.attempt) + name, read_file(root / name));
     }
   }
+  if (const auto changes = shorten_archived_manifest(root, run.attempt))
+    copies.add(history_prefix(run.attempt) + kManifestFile, *changes);
   copies.commit();
 }
 
-KnownDigests inherit_digests(const fs::path& root, std::int64_t attempt, double since) {
+KnownDigests inherit_digests(const fs::path& root, RunRecord& run) {
   KnownDigests known;
-  if (attempt < 1) return known;
-  const auto prefix = history_prefix(attempt);
+  if (run.attempt <= 1) return known;
+  const auto prefix = history_prefix(run.attempt - 1);
   const auto history = std::string(kHistoryFolder) + '/';
-  const auto manifest = try_read_manifest(root / prefix / kManifestFile);
+  const auto manifest = try_read_archived_manifest(root, run.attempt - 1);
   if (!manifest) {
-    // That is already among the run's mismatches. All that can be vouched for is history as it is.
+    const auto mismatch = prefix + kManifestFile + " (missing or damaged)";
+    if (!contains(run.mismatches, mismatch)) run.mismatches.push_back(mismatch);
+    // All that can be vouched for is history as it is.
     for (const auto& path : list_tree(root / history).files)
       known.insist(history + path, sha256_file(root / history / path));
     return known;
@@ -109,7 +110,7 @@ KnownDigests inherit_digests(const fs::path& root, std::int64_t attempt, double 
     } else if (is_source || (!is_bulk(path) && fs::exists(root / prefix / path))) {
       known.insist(prefix + path, digest);
     } else if (const auto stamp = stamp_of(root / path);
-               stamp && !stamp->may_have_changed_since(since)) {
+               stamp && !stamp->may_have_changed_since(run.opened_at)) {
       known.remember(path, digest, *stamp);
     }
   }

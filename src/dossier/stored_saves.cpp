@@ -44,28 +44,29 @@ void replace_checkpoint_records(const fs::path& root, std::map<std::int64_t, Che
     CheckpointStore(root, std::ssize(checkpoints)).commit(std::move(checkpoints));
 }
 
-void reinstate_stored_saves(const fs::path& root, std::int64_t after_step) {
+bool reinstate_stored_saves(const fs::path& root, std::int64_t after_step) {
   const auto listed = member(try_read_json(root / kElsewhereFile), "saves");
   StoredSaves stored{number_from_json(member(listed, "opened_at")).value_or(0)};
   for (const auto& record : member(listed, "records")) stored.records.push_back(json_text(record));
-  if (stored.records.empty()) return;
+  if (stored.records.empty()) return false;
   const auto own = read_checkpoints(root);
   // Whether the job still has a save in a bucket of its own cannot be seen from here.
   const auto is_wanted = [&](const Checkpoint& save) {
     return !own.contains(save.step) && save.step > after_step && address_of(save).empty();
   };
   // whole_saves reads all the weights that are at hand.
-  if (std::ranges::none_of(parse_saves(stored.records), is_wanted)) return;
+  if (std::ranges::none_of(parse_saves(stored.records), is_wanted)) return false;
   auto saves = whole_saves(root, stored);
   std::erase_if(saves, [&](const auto& save) {
     return !own.contains(save.first) && !is_wanted(save.second);
   });
   if (std::ranges::all_of(saves, [&](const auto& save) { return own.contains(save.first); }))
-    return;
+    return false;
   replace_checkpoint_records(root, std::move(saves));
   const Dossier dossier(root);
   auto run = dossier.stored_run();
   seal_crashed_attempt(dossier, run);
+  return true;
 }
 
 }  // namespace tpu_run

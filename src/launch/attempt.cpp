@@ -142,7 +142,7 @@ class Attempt {
     known_ = write_records(plan_, run_, environment_);
     if (resumption) {
       if (!plan_.follows_leader()) roll_back(*resumption);
-      known_.merge(inherit_digests(plan_.root, run_.attempt - 1, run_.opened_at));
+      known_.merge(inherit_digests(plan_.root, run_));
     } else {
       freeze();
     }

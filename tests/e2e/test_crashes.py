@@ -142,6 +142,23 @@ def test_a_resume_struck_at_every_write(cli, job, first, fault):
         assert (cli.run_dir / "history/attempt-0001/events.jsonl").read_bytes() == events
 
 
+@pytest.mark.parametrize("fault", ["kill", "power"])
+def test_a_resume_that_shortens_a_manifest_struck_at_every_write(cli, fault):
+    job = cli.job(FILE_JOB)
+    expected = uninterrupted(cli, job)
+    cli.launch("--steps", 6, *job, run="first")
+    for _ in range(11):
+        # An odd step is not saved.
+        cli.resume("--steps", 7, run="first")
+
+    def prepare():
+        shutil.copytree(cli.folder / "first", cli.run_dir)
+
+    for _ in faults(cli, fault, "--resume", "--steps", 8, prepare=prepare):
+        assert_resumes_to(cli, assert_truthful(cli), expected)
+        assert (cli.run_dir / "history/attempt-0012/SHA256SUMS").read_text().startswith("#")
+
+
 def on_small_disk(cli, script, size="1m"):
     """Runs a shell script, with tpu-run as $0, where disk/ is a small file system."""
     (cli.folder / "disk").mkdir()

@@ -19,8 +19,9 @@ enum class SourceFate : std::uint8_t { stays, moves_to_history };
 /// checkpoint.json stay on top as well, until the next attempt replaces them.
 void archive_attempt(const Dossier& dossier, const RunRecord& run, SourceFate source);
 
-/// The digests that the attempt after `attempt` takes over from that one's manifest, unread.
-/// Files outside history/ that were written after `since` (Unix time) are left out.
-KnownDigests inherit_digests(const fs::path& root, std::int64_t attempt, double since);
+/// The digests that an attempt takes over, unread, from the manifest of the one before. Files
+/// outside history/ that were written since it opened are left out. A damaged manifest is noted in
+/// `run`.
+KnownDigests inherit_digests(const fs::path& root, RunRecord& run);
 
 }  // namespace tpu_run

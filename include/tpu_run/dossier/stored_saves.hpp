@@ -20,6 +20,7 @@ std::map<std::int64_t, Checkpoint> whole_saves(const fs::path& root, const Store
 /// Leaves it with a record of each of these, and of no other.
 void replace_checkpoint_records(const fs::path& root, std::map<std::int64_t, Checkpoint> saves);
 /// Takes back the records past that step that only elsewhere.json has, and then seals it again.
-void reinstate_stored_saves(const fs::path& root, std::int64_t after_step);
+/// True if there was one.
+bool reinstate_stored_saves(const fs::path& root, std::int64_t after_step);
 
 }  // namespace tpu_run

@@ -82,11 +82,13 @@ std::vector<Checkpoint> final_parts(const fs::path& root, const Slice& slice, co
                                     std::optional<std::int64_t> latest) {
   auto found = common_parts(root, slice, latest);
   // A host that ran ahead may have pruned the last common step, which a bucket keeps.
+  bool has_more = false;
   for (std::size_t index = 0; index < slice.saving_hosts(); ++index) {
-    if (runs[index])
-      reinstate_stored_saves(host_folder(root, index), found.empty() ? 0 : found[0].step);
+    if (runs[index] &&
+        reinstate_stored_saves(host_folder(root, index), found.empty() ? 0 : found[0].step))
+      has_more = true;
   }
-  found = common_parts(root, slice, latest);
+  if (has_more) found = common_parts(root, slice, latest);
   auto kept = committed_inline_parts(root, slice);
   return kept.empty() || (!found.empty() && found[0].step >= kept[0].step) ? found : kept;
 }
@@ -217,7 +219,7 @@ void seal_slice(const fs::path& root, const SliceEnding& ending) {
   const auto runs = read_host_runs(root, *slice);
   const auto followers_step = saved_by_followers(root, *slice);
   const auto parts = final_parts(root, *slice, runs, followers_step);
-  auto known = inherit_digests(root, run.attempt - 1, run.opened_at);
+  auto known = inherit_digests(root, run);
   SliceLogs logs(root, runs.size());
   for (std::size_t index = 0; index < runs.size(); ++index) {
     if (!runs[index]) continue;
@@ -236,9 +238,8 @@ void seal_slice(const fs::path& root, const SliceEnding& ending) {
   } else if (parts.empty() && run.status != Status::completed && run.status != Status::preempted &&
              saved_by(host_folder(root, 0), std::nullopt)) {
     run.hint += std::string(run.hint.empty() ? "" : "; ") +
-                "the hosts have no saved step in common: they must keep in step, or keep "
-                "more with checkpoints.keep, or share "
-                "checkpoints.dir if the first saves for all";
+                "the hosts have no saved step in common: they must save at the same steps, or "
+                "share checkpoints.dir if the first saves for all";
   }
   seal_attempt(root, run, read_event_log(root / kEventsFile).tally, std::move(known));
 }
