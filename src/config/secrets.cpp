@@ -85,7 +85,7 @@ std::string without_url_credentials(std::string_view text) {
 
 Secrets::Secrets(const Config& config, const Variables& environment) {
   for (const auto& [name, value] : environment) {
-    if (is_secret_name(name) || contains(config.secrets, name)) add(value);
+    if (is_secret_name(name) || contains(config.secrets, name)) add(value, name);
     add_url_credentials(value);
   }
   find_in(config.values, "", config.secrets);
@@ -93,14 +93,14 @@ Secrets::Secrets(const Config& config, const Variables& environment) {
             [](const auto& a, const auto& b) { return a.size() > b.size(); });
 }
 
-void Secrets::add(std::string_view value) {
+void Secrets::add(std::string_view value, std::string_view name) {
   const auto escaped = [&](bool ascii) {
     const auto quoted = Json(value).dump(-1, ' ', ascii, Json::error_handler_t::replace);
     return quoted.substr(1, quoted.size() - 2);
   };
   if (value.size() < kShortestMasked || contains(value, kMask)) return;
   constexpr const char* kHint = "rename what is no secret, or pass it in a file";
-  require_size("a value that is named like a secret", value.size(), kMaxSecretBytes, kHint);
+  require_size(fmt::format("the secret in {}", name), value.size(), kMaxSecretBytes, kHint);
   require_range("the number of secrets to mask", std::ssize(values_), 0, kMaxSecrets, kHint);
   // An event holds it as a JSON string does.
   for (const auto& form :
@@ -161,7 +161,7 @@ void Secrets::find_in(const Json& value, const std::string& name, const Strings&
     find_in_words(words);
   } else if (value.is_string()) {
     const auto text = json_text(value);
-    if (is_secret_name(name) || contains(listed, name)) add(text);
+    if (is_secret_name(name) || contains(listed, name)) add(text, name);
     add_url_credentials(text);
     if (text.find_first_of("=: ") != std::string::npos) find_in_text(text);
   } else if (value.is_number() && is_secret_name(name)) {

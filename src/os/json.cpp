@@ -21,16 +21,17 @@ constexpr auto kReplaceInvalid = Json::error_handler_t::replace;
 /// Why the text must not be given to the library; empty if it may.
 std::string hazard_in(std::string_view text, int max_depth) {
   // The library takes a NUL for the end of its input.
-  if (text.find('\0') != std::string_view::npos) return "it is binary, or UTF-16, not UTF-8";
+  if (text.find('\0') != std::string_view::npos)
+    return "is not valid JSON: it is binary, or UTF-16, not UTF-8";
   int depth = 0;
   std::size_t values = 0;
   for (std::size_t at = 0; at < text.size() && depth >= 0;) {
     const char c = text[at];
     const bool opens = c == '{' || c == '[';
-    if (opens && ++depth > max_depth) return fmt::format("it nests over {} deep", max_depth);
+    if (opens && ++depth > max_depth) return fmt::format("nests over {} deep", max_depth);
     if (c == '}' || c == ']') --depth;
     if ((opens || c == ',') && ++values > kMaxValues)
-      return fmt::format("it is over the limit of {} values", kMaxValues);
+      return fmt::format("is over the limit of {} values", kMaxValues);
     at = c == '"' ? end_of_json_string(text, at) : at + 1;
   }
   return "";
@@ -74,11 +75,12 @@ struct KeyCheck {
 };
 
 Json parse_strictly(std::string_view text, const std::string& origin, int max_depth) {
+  constexpr const char* kHint = "correct it, or restore it from a copy";
   const auto invalid = [&](std::string_view why) {
-    return Error(fmt::format("{} is not valid JSON: {}", origin, why),
-                 "correct it, or restore it from a copy");
+    return Error(fmt::format("{} is not valid JSON: {}", origin, why), kHint);
   };
-  if (const auto hazard = hazard_in(text, max_depth); !hazard.empty()) throw invalid(hazard);
+  if (const auto hazard = hazard_in(text, max_depth); !hazard.empty())
+    throw Error(fmt::format("{} {}", origin, hazard), kHint);
   try {
     if (KeyCheck check; !Json::sax_parse(text, &check) && !check.problem.empty())
       throw invalid(check.problem);

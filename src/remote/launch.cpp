@@ -31,14 +31,26 @@ void seal_if_left_open(const fs::path& root) {
   if (const auto lock = Lock::acquire(root / kLockFile)) seal_slice(root, {});
 }
 
-/// The config travels by itself, secrets and all. A resume no longer knows which file that was.
-Manifest source_but_config(const Plan& plan, const LaunchRequest& request) {
-  const auto config = fs::proximate(request.sources.file.value_or(kDefaultConfigFile));
-  auto source = plan.source;
-  std::erase_if(source, [&](const auto& file) {
-    return file.first == config || (plan.resumption && file.first.ends_with(".json"));
-  });
-  return source;
+/// A resume no longer knows which file it was started from.
+bool is_config(const fs::path& path, const Plan& plan, const LaunchRequest& request) {
+  if (path == fs::proximate(request.sources.file.value_or(kDefaultConfigFile))) return true;
+  if (!plan.resumption) return false;
+  try {
+    Settings().add_file(path);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Masking would change the job. Its config travels by itself, secrets and all.
+void require_no_secret(const Plan& plan, const LaunchRequest& request) {
+  for (const auto& path : files_with_secrets(plan.source, plan.secrets)) {
+    if (is_config(path, plan, request)) continue;
+    throw Error(fmt::format("{} holds a secret, and a host would run it with that masked", path),
+                R"(have it read a variable listed under "secrets", or leave it out of "source"; )"
+                "if the value is no secret, unset the variable that holds it");
+  }
 }
 
 /// Logging in takes about as long as reading a large source, so the two overlap.
@@ -152,7 +164,7 @@ Plan plan_remote(const LaunchRequest& request, const Placement& placement) {
   require_fitting_placement(plan, placement);
   if (placement.hosts.empty()) return plan;
   if (plan.resumption) require_config_as_sent(plan.root);
-  if (plan.source_folder.empty()) require_no_secret(source_but_config(plan, request), plan.secrets);
+  if (plan.source_folder.empty()) require_no_secret(plan, request);
   return plan;
 }
 

@@ -29,7 +29,7 @@ class Secrets {
   [[nodiscard]] const Strings& values() const { return values_; }
 
  private:
-  void add(std::string_view value);
+  void add(std::string_view value, std::string_view name = "a flag or address");
   void add_url_credentials(std::string_view text);
   void find_in_text(std::string_view text);
   void find_in_words(const Strings& words);

@@ -31,8 +31,9 @@ void require_small(const Strings& paths) {
   for (const auto& [size, path] : sizes)
     largest.push_back(fmt::format("{} ({})", path, human_bytes(size)));
   throw Error(
-      fmt::format("the source is {}, over the limit of {}; the largest: {}", human_bytes(total),
-                  human_bytes(kMaxSourceBytes), list_briefly(largest)),
+      fmt::format("the source is {} over the limit of {}; the largest: {}",
+                  human_bytes(total - kMaxSourceBytes), human_bytes(kMaxSourceBytes),
+                  list_briefly(largest)),
       R"(list data under "inputs", have git ignore it, or name the code: --set 'source=["**/*.py"]')");
 }
 
@@ -45,14 +46,13 @@ void read_masked(const fs::path& path, const Secrets& secrets, const ChunkSink& 
   sink(mask.finish());
 }
 
-void require_no_secret(const Manifest& source, const Secrets& secrets) {
-  if (secrets.values().empty()) return;
+Strings files_with_secrets(const Manifest& source, const Secrets& secrets) {
+  Strings files;
+  if (secrets.values().empty()) return files;
   for (const auto& [path, masked_digest] : source) {
-    if (sha256_file(path) == masked_digest) continue;
-    throw Error(fmt::format("{} holds a secret, and a host would run it with that masked", path),
-                R"(have it read a variable listed under "secrets", or leave it out of "source"; )"
-                "if the value is no secret, unset the variable that holds it");
+    if (sha256_file(path) != masked_digest) files.push_back(path);
   }
+  return files;
 }
 
 Manifest hash_source(const Strings& paths, const Secrets& secrets) {

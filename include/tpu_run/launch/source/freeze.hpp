@@ -13,7 +13,7 @@ Manifest hash_source(const Strings& paths, const Secrets& secrets);
 /// Replaces `root`/source. The copies are not synced.
 void freeze_source(const Manifest& source, const Secrets& secrets, const fs::path& root);
 
-/// For source that another host is to run: masking would change the job.
-void require_no_secret(const Manifest& source, const Secrets& secrets);
+/// Those that masking changes. `source` is from hash_source().
+Strings files_with_secrets(const Manifest& source, const Secrets& secrets);
 
 }  // namespace tpu_run
