@@ -63,7 +63,8 @@ std::vector<CheckpointStore::Entry> CheckpointStore::take_surplus() {
   const auto limit = keep_.value_or(kOwnCopiesKept);
   const auto older = entries_.end() - std::min<std::int64_t>(limit, std::ssize(entries_));
   const auto first = std::stable_partition(entries_.begin(), older, [&](const Entry& entry) {
-    return !keep_ && !entry.checkpoint.is_inline() && !entry.checkpoint.copied;
+    return held_.contains(entry.checkpoint.step) ||
+           (!keep_ && !entry.checkpoint.is_inline() && !entry.checkpoint.copied);
   });
   std::vector<Entry> surplus(std::make_move_iterator(first), std::make_move_iterator(older));
   entries_.erase(first, older);

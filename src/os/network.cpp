@@ -77,8 +77,11 @@ utsname own_names() {
 }  // namespace
 
 Fd listen_on_free_port(const std::string& like_address) {
-  auto socket = new_socket(Endpoint(like_address));
-  if (::listen(socket.get(), SOMAXCONN) != 0) throw os_error("find", "a free port");
+  Endpoint end(like_address);
+  auto socket = new_socket(end);
+  if ((is_loopback(like_address) && ::bind(socket.get(), end.get(), end.size) != 0) ||
+      ::listen(socket.get(), SOMAXCONN) != 0)
+    throw os_error("find", "a free port");
   return socket;
 }
 

@@ -329,3 +329,16 @@ def test_the_hosts_that_remain_of_a_slice_are_saved(cloud, cli, google):
     assert "short of a host" in cli.finish(process, 1).err
     cloud.assert_clean()
     assert read_json(cli.run_dir / "hosts/0/run.json")["status"] == "stopped"
+
+
+@pytest.mark.heavy
+def test_a_huge_result_comes_home_and_a_huge_data_set_does_not(cloud, cli):
+    cloud.configure(route="tpu-vm")
+    job = cli.job("truncate -s 10001MB data model.pt; sleep .02; head -c 1 data")
+    cloud.run(*job)
+    cloud.assert_clean()
+    model = cli.run_dir / "outputs/working-folder/model.pt"
+    assert model.stat().st_size == 10_001_000_000
+    assert (cli.run_dir / "outputs/left-on-host.txt").read_text().endswith("/data\n")
+    assert cli.claims()["integrity"] == "proven"
+    model.unlink()

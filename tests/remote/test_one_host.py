@@ -126,6 +126,16 @@ def test_what_a_job_writes_in_its_working_folder_comes_home(cli, host, ssh):
     assert cli.claims()["integrity"] == "proven"
 
 
+def test_a_data_set_does_not_crowd_out_a_result(cli, ssh):
+    job = cli.job(
+        "head -c 1000000 /dev/zero > model.pt; mkdir set; cd set; seq 10000 | xargs touch; sleep .02; cat *"
+    )
+    cli.launch(*ssh, *job)
+    assert (cli.run_dir / "outputs/working-folder/model.pt").stat().st_size == 1_000_000
+    (left,) = (cli.run_dir / "outputs/left-on-host.txt").read_text().splitlines()
+    assert "/set/" in left
+
+
 def test_a_source_file_that_the_job_overwrites_comes_home_too(cli, ssh):
     cli.write("model.pt", "from a trial")
     cli.launch(*ssh, "--set", "source=.", *cli.job("sleep .05; echo trained > model.pt"))
@@ -202,6 +212,18 @@ def test_source_that_masking_would_change_is_refused(cli, host, ssh):
     launch = ("launch", "--platform", "cpu", *ssh, *job)
     cli.refused(*launch, env={"HF_TOKEN": SECRET}, saying="job.sh holds a secret")
     assert not (host.home / ".tpu-run/runs").exists()
+
+
+def test_on_a_resume_only_the_config_may_hold_a_secret(cli, ssh):
+    cli.write("mine.json", f'{{"env": {{"HF_TOKEN": "{SECRET}"}}, "source": ["*.sh", "*.json"]}}')
+    cli.write("tuning.json", "{}")
+    job = cli.job("save $((TPU_RUN_RESUME_STEP + 1))")
+    env = {"HF_TOKEN": SECRET}
+    cli.launch(*ssh, "--config", "mine.json", *job)
+    cli.resume("--allow-change", "source", env=env)
+    cli.write("tuning.json", f'{{"login": "{SECRET}"}}')
+    resume = ("launch", "--resume", "--run-dir", "run", "--allow-change", "source")
+    cli.refused(*resume, env=env, saying="tuning.json holds a secret")
 
 
 def test_only_what_the_host_lacks_is_sent(cli, host, ssh):

@@ -276,3 +276,41 @@ def test_check_and_compare_look_at_every_host(cli, bed):
 def test_a_resume_says_when_the_hosts_have_no_step_in_common(cli):
     cli.launch("--hosts", 2, *cli.job("save $((TPU_RUN_HOST_INDEX + 1))"), code=None)
     cli.refused("launch", "--resume", "--run-dir", "run", saying="no saved step in common")
+
+
+# Waits for each commit, so that none is skipped.
+SAVES_UP_TO = """save_to() { while [ $step -lt $1 ]; do step=$((step + 1))
+  if [ $KIND = inline ]; then save $step
+  else echo $step > $TPU_RUN_CHECKPOINT_DIR/w$step; saved $step w$step; fi
+  until grep -qs "\\"step\\":$step[,}]" $TPU_RUN_CHECKPOINT_DIR/../checkpoint.json; do sleep .01; done
+done; }
+step=$TPU_RUN_RESUME_STEP
+"""
+
+
+@pytest.mark.parametrize("kind", ["inline", "files"])
+@pytest.mark.parametrize("slow", [0, 1])
+def test_a_host_that_runs_ahead_does_not_prune_the_common_step(cli, two, kind, slow):
+    flags = ("--set", "checkpoints.keep=2", "--set", f"env.KIND={kind}")
+    job = cli.job(
+        f"""{SAVES_UP_TO}ahead={cli.temp}/ahead-$step
+        if [ $TPU_RUN_HOST_INDEX != {slow} ]; then save_to 12; touch $ahead; sleep 1000; fi
+        await -e $ahead; save_to 2; exit 1"""
+    )
+    assert cli.launch(*two, *flags, *job, code=1).json["checkpoint_step"] == 2
+    assert len(list((cli.run_dir / f"hosts/{1 - slow}/checkpoints").iterdir())) <= 4
+    assert cli.resume(code=1).json["checkpoint_step"] == 2
+    assert cli.claims(code=None)["checkpoint"] == "proven"
+
+
+def test_hosts_in_step_prune_as_they_go(cli, two):
+    job = cli.job(
+        f"""{SAVES_UP_TO}for next in $(seq 20); do
+          save_to $next; touch {cli.temp}/$next-$TPU_RUN_HOST_INDEX
+          await -e {cli.temp}/$next-0 -a -e {cli.temp}/$next-1
+        done"""
+    )
+    cli.launch(*two, "--set", "checkpoints.keep=2", "--set", "env.KIND=files", *job)
+    for index in range(2):
+        kept = {path.name for path in (cli.run_dir / f"hosts/{index}/checkpoints").iterdir()}
+        assert {"w19", "w20"} <= kept and not kept & {"w1", "w2"} and len(kept) <= 5

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ class CheckpointStore {
 
   /// `checkpoints` rise in step, and their files are synced. Durable on return.
   void commit(std::vector<Checkpoint> checkpoints);
+  /// These are not pruned, whatever `keep` says. Takes effect at the next commit.
+  void hold(std::set<std::int64_t> steps) { held_ = std::move(steps); }
   /// Drops the records of checkpoints that the job has deleted.
   void forget_pruned();
 
@@ -32,6 +35,7 @@ class CheckpointStore {
 
   fs::path root_;
   std::optional<std::int64_t> keep_;
+  std::set<std::int64_t> held_;
   std::vector<Entry> entries_;
 };
 

@@ -11,6 +11,7 @@
 namespace tpu_run {
 
 struct Plan;
+class SavePact;
 
 /// The saves of a job whose checkpoint folder is in a bucket. None of these waits, until the end.
 class BucketSaves {
@@ -39,6 +40,8 @@ struct Assignment {
 
   /// The slice's record of that step for this host, if any.
   std::optional<Checkpoint> slice_part;
+  /// Where nothing but the hosts' own disks keeps the step that they have in common.
+  SavePact* save_pact = nullptr;
   /// Where all hosts share one checkpoint folder, the first commits for all, and the others follow.
   std::optional<fs::path> leader_root;
   /// Told as soon as the job has failed or is being stopped, and again after that.

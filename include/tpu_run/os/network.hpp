@@ -10,7 +10,7 @@ namespace tpu_run {
 // TCP with numeric addresses. No socket blocks, and a peer that vanishes is noticed within a
 // minute.
 
-/// On every address of the same family as this one.
+/// On every address of the same family as this one, unless it is a loopback address.
 Fd listen_on_free_port(const std::string& like_address);
 int port_of(const Fd& listener);
 /// Closed if nobody is waiting.

@@ -138,7 +138,10 @@ void Committer::commit(std::vector<Checkpoint> checkpoints) {
   for (auto& checkpoint : checkpoints) checkpoint.identity = options_.identity;
   events_.sync();
   if (!store_) store_.emplace(options_.root, options_.keep);
+  if (options_.pact != nullptr) store_->hold(options_.pact->held());
+  const auto step = checkpoints.back().step;
   store_->commit(std::move(checkpoints));
+  if (options_.pact != nullptr) options_.pact->offer(step);
   const std::lock_guard lock(mutex_);
   committed_step_ = store_->newest_step();
 }

@@ -1,6 +1,9 @@
 #include "tpu_run/remote/serve/leftovers.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <tuple>
 
 #include "tpu_run/dossier/names.hpp"
 #include "tpu_run/dossier/slice.hpp"
@@ -13,8 +16,10 @@ namespace {
 
 constexpr const char* kLeftoversFolder = "working-folder";
 constexpr const char* kLeftBehindFile = "left-on-host.txt";
-// More than this is likelier a downloaded data set than a result, and egress is paid for.
+// More than this, if the job has read it, is likelier a data set than a result. Egress is paid for.
 constexpr std::uint64_t kMostBytes = 10'000'000'000;
+// A rented machine bills while a file is copied, and may have no room for it.
+constexpr std::uint64_t kMostBytesCopied = 1'000'000'000;
 constexpr std::size_t kMostFiles = 10'000;
 // A file's time is from a coarser clock than ours.
 constexpr double kClockSlackS = 0.02;
@@ -33,9 +38,28 @@ bool was_written(const Plan& plan, const fs::path& path, const FileStamp& stamp,
          !is_within(path, plan.config.inputs);
 }
 
-/// With their sizes, the smallest first.
-std::vector<std::pair<std::uint64_t, fs::path>> list_leftovers(const Plan& plan, double since) {
-  std::vector<std::pair<std::uint64_t, fs::path>> found;
+/// Linux notes the first read after a write. Where it notes none, every file counts as unread.
+bool was_read_back(const fs::path& path) {
+  struct stat status {};
+  ::stat(path.c_str(), &status);
+  return std::tie(status.st_atim.tv_sec, status.st_atim.tv_nsec) >
+         std::tie(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+struct Leftover {
+  bool read_back;
+  FileStamp stamp;
+  fs::path path;
+
+  /// First what can only be a result, the newest first; then the rest, the smallest first.
+  [[nodiscard]] auto rank() const {
+    return std::pair(read_back,
+                     read_back ? static_cast<std::int64_t>(stamp.size) : -stamp.changed_ns);
+  }
+};
+
+std::vector<Leftover> list_leftovers(const Plan& plan, double since) {
+  std::vector<Leftover> found;
   std::error_code error;
   fs::recursive_directory_iterator entry(".", fs::directory_options::skip_permission_denied, error);
   for (; entry != fs::end(entry); entry.increment(error)) {
@@ -44,37 +68,45 @@ std::vector<std::pair<std::uint64_t, fs::path>> list_leftovers(const Plan& plan,
     } else if (entry->is_regular_file()) {
       const auto stamp = stamp_of(entry->path()).value_or(FileStamp{});
       if (auto path = entry->path().lexically_normal(); was_written(plan, path, stamp, since))
-        found.emplace_back(stamp.size, std::move(path));
+        found.push_back({was_read_back(path), stamp, path});
     }
   }
-  std::sort(found.begin(), found.end());
+  std::ranges::sort(found, {}, &Leftover::rank);
   return found;
 }
 
-/// The last attempt's copy stays until this one is whole.
-bool copy_whole(const fs::path& from, const fs::path& to) {
+/// The last attempt's copy stays until this one is whole. A link needs no room and no time.
+bool copy_whole(const fs::path& from, const fs::path& to, bool as_link) {
   const auto draft = to.parent_path() / ".copying";
   std::error_code error;
   fs::create_directories(to.parent_path(), error);
-  if (fs::copy_file(from, draft, fs::copy_options::overwrite_existing, error))
-    fs::rename(draft, to, error);
-  if (!error) return true;
   fs::remove(draft, error);
-  return false;
+  if (as_link) fs::create_hard_link(from, draft, error);
+  if (!as_link || error) fs::copy_file(from, draft, error);
+  if (!error) fs::rename(draft, to, error);
+  const bool is_whole = !error;
+  // Renaming one link over another to the same file leaves both.
+  fs::remove(draft, error);
+  return is_whole;
 }
 
 }  // namespace
 
-void keep_leftovers(const Plan& plan, double since) {
+void keep_leftovers(const Plan& plan, double since, bool is_rented) {
   const auto outputs = plan.root / kOutputsFolder;
   std::string left_behind;
   std::uint64_t bytes = 0;
   std::size_t count = 0;
-  for (const auto& [size, path] : list_leftovers(plan, since)) {
-    bytes += size;
-    if (++count > kMostFiles || bytes > kMostBytes ||
-        !copy_whole(path, outputs / kLeftoversFolder / path))
+  for (const auto& [read_back, stamp, path] : list_leftovers(plan, since)) {
+    const auto counted = is_rented && !read_back ? 0 : stamp.size;
+    const bool is_huge = stamp.size > kMostBytesCopied;
+    if (count < kMostFiles && bytes + counted <= kMostBytes &&
+        copy_whole(path, outputs / kLeftoversFolder / path, is_rented && is_huge)) {
+      ++count;
+      bytes += counted;
+    } else {
       left_behind += fs::absolute(path).string() + '\n';
+    }
   }
   try {
     if (!left_behind.empty()) write_file(outputs / kLeftBehindFile, left_behind);

@@ -38,7 +38,11 @@ std::string own_address(const Ticket& ticket) {
 class Runner {
  public:
   Runner(const Ticket& ticket, const Job& job, const Manifest& source)
-      : ticket_(ticket), job_(job), source_(source), signals_(SignalInbox::for_stop_requests()) {}
+      : ticket_(ticket),
+        job_(job),
+        source_(source),
+        signals_(SignalInbox::for_stop_requests()),
+        pact_(job.slice_step) {}
 
   void run(const Workspace* workspace) {
     auto reserve = reserve_space(ticket_.folder(), kReserveBytes);
@@ -85,7 +89,11 @@ class Runner {
                           .must_end_at_once = [this] { return ticket_.orders().abort; }};
     if (job_.has_bucket()) assignment.is_preemption = [this] { return !ticket_.orders().stop; };
     for (const auto& [path, digest] : source_) assignment.source.push_back(path);
-    if (!ticket_.is_local() && job_.interruption.empty()) assignment.after_job = keep_leftovers;
+    if (!ticket_.is_local() && job_.interruption.empty()) {
+      assignment.after_job = [this](const Plan& plan, double opened_at) {
+        keep_leftovers(plan, opened_at, job_.tenancy.has_value());
+      };
+    }
     if (job_.in_slice) assignment.slice_step = job_.slice_step;
     if (job_.follows_leader) assignment.leader_root.emplace();
     if (!job_.slice_part.empty())
@@ -139,13 +147,11 @@ class Runner {
 
   void join_slice(Plan& plan) {
     state_.machine = machine_identity();
-    // A rehearsal times its own endings, and a slice of this machine never loses its coordinator.
-    const bool has_peers = !ticket_.is_local() && job_.interruption.empty();
     Fd listener;
     if (ticket_.index() == 0) {
       const auto address = own_address(ticket_);
-      if (has_peers) listener = listen_on_free_port(address);
-      state_.offer = {address, free_ports(kSlicePorts), has_peers ? port_of(listener) : 0,
+      listener = listen_on_free_port(address);
+      state_.offer = {address, free_ports(kSlicePorts), port_of(listener),
                       fs::weakly_canonical(fs::absolute(ticket_.dossier()))};
     }
     ticket_.record(state_);
@@ -158,11 +164,14 @@ class Runner {
       throw Error("the other hosts of the slice did not become ready in time", "launch it again");
     plan.assignment->variables =
         slice_variables(*go, ticket_.index(), job_.host_count, plan.config, ticket_.is_local());
-    if (has_peers) {
-      peers_.emplace(std::move(listener), *go, job_.password, [this](bool failed) {
-        ticket_.give({.stop = true, .abort = failed}, Ticket::Runner::this_process);
-      });
-    }
+    if (!job_.shares_folder && !job_.has_bucket()) plan.assignment->save_pact = &pact_;
+    peers_.emplace(Peers::Place{std::move(listener), *go, ticket_.index()}, job_, pact_,
+                   [this](bool failed) {
+                     // A rehearsal times its own endings, and a slice of this machine never loses
+                     // its coordinator.
+                     if (!ticket_.is_local() && job_.interruption.empty())
+                       ticket_.give({.stop = true, .abort = failed}, Ticket::Runner::this_process);
+                   });
     if (!job_.follows_leader) return;
     plan.assignment->leader_root = go->leader_root;
     if (!ticket_.is_local() && !plan.assignment->bucket_saves &&
@@ -176,6 +185,7 @@ class Runner {
   const Manifest& source_;
   SignalInbox signals_;
   HostState state_;
+  SavePact pact_;
   std::optional<Peers> peers_;
 };
 

@@ -10,6 +10,7 @@
 #include "tpu_run/dossier/checkpoint_store.hpp"
 #include "tpu_run/dossier/seal.hpp"
 #include "tpu_run/launch/checkpoints/capture.hpp"
+#include "tpu_run/launch/checkpoints/save_pact.hpp"
 #include "tpu_run/launch/console.hpp"
 #include "tpu_run/os/append_log.hpp"
 #include "tpu_run/os/error.hpp"
@@ -25,6 +26,7 @@ class Committer {
     std::optional<std::int64_t> keep;
     bool state_at_top = false;
     std::optional<std::int64_t> restored_step;
+    SavePact* pact = nullptr;
   };
   /// `events` is synced before each commit, so no checkpoint is ahead of its own history.
   Committer(Options options, const AppendLog& events, Console& console);
