@@ -32,16 +32,26 @@ Json state_of(const Objects& all, const std::string& folder, const Strings& addr
   return {{kSavedAtKey, addresses.front()}, {"objects", objects}};
 }
 
-bool has_object(const Json& state, std::string_view name) {
-  const auto objects = state.at("objects").items();
-  return std::any_of(objects.begin(), objects.end(),
-                     [&](const auto& object) { return fs::path(object.key()).filename() == name; });
+/// Orbax marks each of its folders once that is finished. Its older interface writes the metadata
+/// first, and its newer one last; of that one, only the job can say that it is at work.
+bool is_orbax_done(const Json& state, bool was_at_work) {
+  const auto& objects = state.at("objects");
+  bool has_metadata = false;
+  for (const auto& object : objects.items()) {
+    const fs::path path = object.key();
+    if (path.filename() != "_CHECKPOINT_METADATA") continue;
+    if (!objects.contains((path.parent_path() / "commit_success.txt").string())) return false;
+    has_metadata = true;
+  }
+  return has_metadata || !was_at_work;
+}
+
+bool is_one_object(const Objects& all, const std::string& address) {
+  return std::ranges::find(all, address, &Object::address) != all.end();
 }
 
 bool has_own_object(const Objects& all, const Json& state, const char* name) {
-  const auto address = fmt::format("{}/{}", json_text(state.at(kSavedAtKey)), name);
-  return std::any_of(all.begin(), all.end(),
-                     [&](const Object& object) { return object.address == address; });
+  return is_one_object(all, fmt::format("{}/{}", json_text(state.at(kSavedAtKey)), name));
 }
 
 bool is_intact(const Objects& all, const std::string& folder, const Checkpoint& checkpoint) {
@@ -52,11 +62,13 @@ bool is_intact(const Objects& all, const std::string& folder, const Checkpoint& 
   });
 }
 
-/// Generations rise with the time of writing.
-std::int64_t written_at(const Json& state) {
-  std::int64_t latest = 0;
-  for (const auto& object : state.at("objects"))
-    latest = std::max(latest, parse_integer(json_text(object.at("generation"))).value_or(0));
+double written_at(const Objects& all, const std::string& folder, const Json& state) {
+  double latest = 0;
+  for (const auto& object : all) {
+    if (object.address != folder &&
+        state.at("objects").contains(object.address.substr(folder.size() + 1)))
+      latest = std::max(latest, object.created_at);
+  }
   return latest;
 }
 
@@ -88,17 +100,18 @@ std::optional<std::pair<std::int64_t, Json>> newest_finished(Objects all, const 
   std::erase_if(all, [&](const Object& object) { return object.created_at < attempt.opened_at; });
   auto saves = sort_by_layout(all, folder, layout);
   if (signs.target) saves.erase(saves.upper_bound(*signs.target + 1), saves.end());
-  std::int64_t successor_at = 0;
+  double successor_at = 0;
   for (const auto& [number, addresses] : std::views::reverse(saves)) {
     auto state = state_of(all, folder, addresses);
     const auto step = number + offset;
-    const bool is_finished = layout == "orbax" ? has_own_object(all, state, "commit_success.txt")
-                             : layout == "huggingface"
-                                 ? has_own_object(all, state, "trainer_state.json") &&
-                                       !has_own_object(all, state, "checkpoint-is-incomplete.txt")
-                                 : signs.reported_step > step || signs.exited_cleanly ||
-                                       written_at(state) < successor_at;
-    successor_at = std::max(successor_at, written_at(state));
+    const double last_write_at = written_at(all, folder, state);
+    const bool is_finished =
+        layout == "orbax" ? has_own_object(all, state, "commit_success.txt")
+        : layout == "huggingface"
+            ? has_own_object(all, state, "trainer_state.json") &&
+                  !has_own_object(all, state, "checkpoint-is-incomplete.txt")
+            : signs.reported_step > step || signs.exited_cleanly || last_write_at < successor_at;
+    successor_at = std::max(successor_at, last_write_at);
     if (is_finished) return std::pair(step, std::move(state));
   }
   return std::nullopt;
@@ -116,10 +129,12 @@ class Watcher : public BucketSaves {
 
   [[nodiscard]] std::string address() const override { return address_; }
 
-  void take_report(std::int64_t step, const std::string& path, Json leaves) override {
+  void take_report(std::int64_t step, const Json& event) override {
+    const auto path = json_text(member(event, "path"));
     const auto address = is_address(path) ? path : fmt::format("{}/{}", address_, path);
     reports_[step].addresses.push_back(address.substr(0, address.find_last_not_of('/') + 1));
-    reports_[step].leaves = std::move(leaves);
+    reports_[step].leaves = member(event, "leaves");
+    reports_[step].orbax_at_work = member(event, "orbax_at_work") == true;
     layout_.clear();
     next_look_at_ = 0;
   }
@@ -149,6 +164,7 @@ class Watcher : public BucketSaves {
   struct Report {
     Strings addresses;
     Json leaves;
+    bool orbax_at_work = false;
   };
 
   /// What was reported and signalled before a listing holds for all that the listing shows.
@@ -171,9 +187,9 @@ class Watcher : public BucketSaves {
       };
       for (const auto& [step, report] : std::views::reverse(reports)) {
         const auto state = state_of(all, address_, report.addresses);
-        // Orbax reports a save that it goes on writing in the background.
-        if (!state.at("objects").empty() && (!has_object(state, "_CHECKPOINT_METADATA") ||
-                                             has_own_object(all, state, "commit_success.txt")))
+        if (!state.at("objects").empty() &&
+            is_orbax_done(state,
+                          report.orbax_at_work && !is_one_object(all, report.addresses.back())))
           return event(step, state, report.leaves);
       }
       const auto found = newest_finished(all, attempt, address_, layout, offset_, signs);

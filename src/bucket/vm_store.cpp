@@ -1,15 +1,22 @@
 #include "tpu_run/bucket/vm_store.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/md5.hpp"
+#include "tpu_run/os/pipe.hpp"
 #include "tpu_run/os/subprocess.hpp"
 
 namespace tpu_run::bucket {
 namespace {
 
-/// The metadata server gives no token with less than five minutes left.
+/// The metadata server gives no token with less than four minutes left.
 constexpr double kTokenLastsS = 120;
 constexpr double kLongestCallS = 1800;
+constexpr const char* kCutShort = "cut short";
+/// The waits before a request is sent again.
+constexpr std::array kBackoffS{0.1, 0.3, 1.0};
 
 // The token goes by a variable and a pipe, since every user can read a process's arguments.
 constexpr const char* kCurl =
@@ -33,7 +40,13 @@ std::string setting(const char* name, const std::string& value) {
     throw Denied(cause,
                  "give the VM's service account (cloud.service_account) the role "
                  "roles/storage.objectUser on that bucket");
+  if (status == "400" || status == "412")
+    throw Denied(cause, "use a bucket whose settings allow that; Requester Pays does not");
   throw Error(cause, "try again later");
+}
+
+bool may_pass(const std::string& status) {
+  return status == "408" || status == "429" || status.starts_with('5');
 }
 
 }  // namespace
@@ -55,17 +68,16 @@ const std::string& VmStore::token() {
   return token_ = token;
 }
 
-std::string VmStore::object_url(const std::string& address) const {
-  return fmt::format("{}/storage/v1/b/{}/o/{}", api_, bucket_of(address),
+std::string VmStore::object_url(const std::string& address, const char* service) const {
+  return fmt::format("{}{}/storage/v1/b/{}/o/{}", api_, service, bucket_of(address),
                      percent_encoded(name_of(address)));
 }
 
-void VmStore::run(const char* method, const std::string& address,
-                  std::vector<Transfer>& transfers) {
-  if (transfers.empty()) return;
+std::string VmStore::send(const char* method, std::vector<Transfer>& transfers) {
   const TempFolder scratch("tpu-run-curl");
   std::string config;
   for (const auto& transfer : transfers) {
+    if (transfer.is_answered()) continue;
     if (!transfer.upload.empty()) config += setting("upload-file", transfer.upload);
     config += setting("url", transfer.url) + setting("output", transfer.reply);
   }
@@ -85,6 +97,7 @@ void VmStore::run(const char* method, const std::string& address,
                                                  "--header",
                                                  "Content-Type: application/octet-stream",
                                                  "--globoff",
+                                                 "--http1.1",
                                                  "--parallel",
                                                  "--parallel-immediate",
                                                  "--parallel-max",
@@ -103,15 +116,39 @@ void VmStore::run(const char* method, const std::string& address,
   std::map<fs::path, std::string> statuses;
   for (const auto& line : split(trim(result.out), '\n'))
     statuses[line.substr(line.find(' ') + 1)] = line.substr(0, line.find(' '));
+  // An older curl does not say which reply was cut short, so none of them counts.
+  const bool were_whole = result.succeeded() && result.err.empty();
   for (auto& transfer : transfers) {
+    if (transfer.is_answered()) continue;
     const auto& status = statuses[transfer.reply];
-    if (!result.succeeded() || !result.err.empty() || status.empty() || status == "000")
-      throw Error(fmt::format("the VM cannot reach {}: {}", address, result.last_error_line()),
+    transfer.status = status == "000" ? "" : were_whole || status.empty() ? status : kCutShort;
+  }
+  return result.last_error_line();
+}
+
+bool VmStore::Transfer::is_answered() const {
+  return !status.empty() && status != kCutShort && !may_pass(status);
+}
+
+void VmStore::run(const char* method, const std::string& address,
+                  std::vector<Transfer>& transfers) {
+  if (transfers.empty()) return;
+  auto trouble = send(method, transfers);
+  // One bad reply among thousands must not undo a long download. A dead network is not waited for.
+  for (const double seconds : kBackoffS) {
+    if (std::ranges::all_of(transfers, &Transfer::is_answered) ||
+        std::ranges::all_of(transfers, &std::string::empty, &Transfer::status))
+      break;
+    wait_readable({}, seconds);
+    trouble = send(method, transfers);
+  }
+  for (const auto& transfer : transfers) {
+    if (transfer.status.empty() || transfer.status == kCutShort)
+      throw Error(fmt::format("the VM cannot reach {}: {}", address, trouble),
                   "it needs an external address, or Private Google Access on its subnet");
-    transfer.was_found = status.starts_with('2');
-    if (status == "401") token_.clear();
-    if (!transfer.was_found && status != "404")
-      refuse(address, status, try_read_json(transfer.reply));
+    if (transfer.status == "401") token_.clear();
+    if (!transfer.was_found() && transfer.status != "404")
+      refuse(address, transfer.status, try_read_json(transfer.reply));
   }
 }
 
@@ -127,7 +164,7 @@ void VmStore::put(const fs::path& folder, const Strings& names, const std::strin
   run("POST", address, transfers);
   for (const auto& transfer : transfers) {
     const auto reply = try_read_json(transfer.reply);
-    if (!transfer.was_found) refuse(address, "404", reply);
+    if (!transfer.was_found()) refuse(address, "404", reply);
     // A piece is named by its digest, which spares reading it again.
     const auto digest = Object(bucket_of(address), reply).md5;
     if (digest.empty() || (!transfer.upload.filename().string().starts_with(digest) &&
@@ -141,31 +178,44 @@ void VmStore::get(const std::string& address, const Strings& names, const fs::pa
   std::vector<Transfer> transfers;
   for (const auto& name : names)
     transfers.push_back(
-        {object_url(fmt::format("{}/{}", address, name)) + "?alt=media", "", folder / name});
+        {object_url(fmt::format("{}/{}", address, name), "/download") + "?alt=media", "",
+         folder / name});
   run("GET", address, transfers);
   for (const auto& transfer : transfers) {
-    if (!transfer.was_found) fs::remove(transfer.reply);
+    if (!transfer.was_found()) fs::remove(transfer.reply);
   }
 }
 
 std::vector<Object> VmStore::list(const std::string& address) {
   const TempFolder replies("tpu-run-replies");
   const auto bucket = bucket_of(address);
+  const auto name = name_of(address);
+  const auto query = [&](const std::string& prefix, const std::string& rest, const char* reply) {
+    return Transfer{fmt::format("{}/storage/v1/b/{}/o?prefix={}{}", api_, bucket,
+                                percent_encoded(prefix), rest),
+                    "", replies.path() / reply};
+  };
+  // Without its slash, a folder's name is also the prefix of its siblings, which may be vast.
+  const auto folder = name.empty() ? "" : name + '/';
+  std::vector<Transfer> pages{query(folder, "", "page")};
+  if (!name.empty()) pages.insert(pages.begin(), query(name, "&maxResults=1", "itself"));
   std::vector<Object> objects;
-  for (std::string page;;) {
-    std::vector<Transfer> transfer{{fmt::format("{}/storage/v1/b/{}/o?prefix={}{}", api_, bucket,
-                                                percent_encoded(name_of(address)), page),
-                                    "", replies.path() / "page"}};
-    run("GET", address, transfer);
-    const auto reply = try_read_json(transfer.front().reply);
-    if (!transfer.front().was_found) refuse(address, "404", reply);
-    if (!reply.is_object()) refuse(address, "200, and no list", reply);
-    for (const auto& item : member(reply, "items")) {
-      Object object(bucket, item);
-      if ((object.address + '/').starts_with(address + '/')) objects.push_back(std::move(object));
+  while (true) {
+    run("GET", address, pages);
+    Json reply;
+    for (const auto& page : pages) {
+      reply = try_read_json(page.reply);
+      if (!page.was_found()) refuse(address, "404", reply);
+      if (!reply.is_object()) refuse(address, "200, and no list", reply);
+      for (const auto& item : member(reply, "items")) {
+        Object object(bucket, item);
+        if (!object.is_folder() && (&page == &pages.back() || object.address == address))
+          objects.push_back(std::move(object));
+      }
     }
-    if (!member(reply, "nextPageToken").is_string()) return objects;
-    page = "&pageToken=" + percent_encoded(json_text(reply.at("nextPageToken")));
+    const auto& next = member(reply, "nextPageToken");
+    if (!next.is_string()) return objects;
+    pages = {query(folder, "&pageToken=" + percent_encoded(json_text(next)), "page")};
   }
 }
 

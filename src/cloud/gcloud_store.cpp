@@ -37,11 +37,14 @@ void GcloudStore::get(const std::string& address, const Strings& names, const fs
 
 std::vector<bucket::Object> GcloudStore::list(const std::string& address) {
   std::vector<bucket::Object> objects;
-  const auto reply = call({"objects", "list", "--raw", address + "/**"}, "list " + address);
+  // Unless it is exhaustive, the list ends at the first empty page.
+  const auto reply =
+      call({"objects", "list", "--raw", "--exhaustive", address + "/**"}, "list " + address);
   for (const auto& item : list_at(reply.json, "")) {
     // With versioning, the list has those that were replaced too.
     if (!item.contains("timeDeleted")) objects.emplace_back(bucket::bucket_of(address), item);
   }
+  std::erase_if(objects, [](const auto& object) { return object.is_folder(); });
   return objects;
 }
 

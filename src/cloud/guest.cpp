@@ -38,7 +38,7 @@ void check_new_buckets(const Ledger& host, const Config& config, const std::stri
   });
   Gcloud gcloud(host.project);
   examine_buckets(gcloud, addresses, host.leases.back().zone,
-                  member(member(config.values, "cloud"), "allow_egress") == true)
+                  member(member(config.values, "cloud"), "allow_egress") == true, bucket)
       .require_ready();
 }
 

@@ -98,6 +98,9 @@ Strings regions_of(const Json& bucket) {
   static const std::map<std::string, Strings> kPairs{
       {"nam4", {"us-central1", "us-east1"}},
       {"eur4", {"europe-north1", "europe-west4"}},
+      {"eur5", {"europe-west1", "europe-west2"}},
+      {"eur7", {"europe-west2", "europe-west3"}},
+      {"eur8", {"europe-west3", "europe-west6"}},
       {"asia1", {"asia-northeast1", "asia-northeast2"}}};
   const auto location = lower(text_at(bucket, "/location"));
   auto regions = kPairs.contains(location) ? kPairs.at(location) : Strings{location};
@@ -106,17 +109,41 @@ Strings regions_of(const Json& bucket) {
   return regions;
 }
 
+/// For the bucket that keeps the run, whose objects are replaced and deleted all the time.
+std::optional<Finding> judge_retention(const Json& settings, const std::string& bucket) {
+  const auto update = "`gcloud storage buckets update " + bucket;
+  if (settings.contains("retentionPolicy") || member(settings, "defaultEventBasedHold") == true)
+    return Finding{Level::problem, bucket,
+                   fmt::format("{} retains its objects, and a run must replace them", bucket),
+                   "use a bucket with no retention policy or default hold"};
+  const auto kept_s =
+      json_text(member(member(settings, "softDeletePolicy"), "retentionDurationSeconds"));
+  if (parse_integer(kept_s).value_or(0) == 0 &&
+      member(member(settings, "versioning"), "enabled") != true)
+    return std::nullopt;
+  return Finding{Level::note, bucket,
+                 fmt::format("{} keeps deleted objects, so pruned checkpoints go on being billed; "
+                             "{} --clear-soft-delete --no-versioning` ends that",
+                             bucket, update)};
+}
+
 Finding judge_bucket(const Reply& reply, const std::string& bucket, const Strings& zones,
-                     bool allow_egress) {
+                     bool allow_egress, const std::string& run_address) {
   const auto level = allow_egress ? Level::note : Level::problem;
   if (reply.fault == Fault::not_found)
-    return {Level::problem, bucket, fmt::format("the bucket {} does not exist", bucket),
-            fmt::format("make it: `gcloud storage buckets create {} --location={}`", bucket,
-                        region_of(zones.front()))};
+    return {
+        Level::problem, bucket, fmt::format("the bucket {} does not exist", bucket),
+        fmt::format(
+            "make it: `gcloud storage buckets create {} --location={} --soft-delete-duration=0`",
+            bucket, region_of(zones.front()))};
   if (reply.fault == Fault::denied)
     return {level, bucket, fmt::format("cannot tell where {} is: {}", bucket, reply.message),
             "ask for storage.buckets.get on it, or set cloud.allow_egress to use it unseen"};
   if (!reply.ok()) return unanswered(Level::problem, bucket.c_str(), reply, "read " + bucket);
+  const auto retention = (run_address + '/').starts_with(bucket + '/')
+                             ? judge_retention(reply.json, bucket)
+                             : std::nullopt;
+  if (retention && retention->level == Level::problem) return *retention;
   const auto regions = regions_of(reply.json);
   for (const auto& zone : zones) {
     if (contains(regions, region_of(zone))) continue;
@@ -126,7 +153,7 @@ Finding judge_bucket(const Reply& reply, const std::string& bucket, const String
                     bucket, regions.front(), zone),
         "use a bucket and zones of one region, or set cloud.allow_egress"};
   }
-  return {Level::ok, bucket, "is in " + regions.front()};
+  return retention.value_or(Finding{Level::ok, bucket, "is in " + regions.front()});
 }
 
 std::vector<Strings> bucket_queries(const Strings& addresses) {
@@ -206,17 +233,18 @@ Preflight examine_project(Gcloud& gcloud, const Order& order) {
     found.findings.push_back(judge_guard(replies[4], project.json, order));
   for (auto i = first_offer - bucket_queries(order.addresses).size(); i < first_offer; ++i)
     found.findings.push_back(
-        judge_bucket(replies[i], queries[i].back(), order.zones, order.allow_egress));
+        judge_bucket(replies[i], queries[i].back(), order.zones, order.allow_egress, order.bucket));
   for (std::size_t i = 0; i < order.zones.size(); ++i)
     found.findings.push_back(judge_offer(replies[first_offer + i], order, order.zones[i]));
   return found;
 }
 
 Preflight examine_buckets(Gcloud& gcloud, const Strings& addresses, const std::string& zone,
-                          bool allow_egress) {
+                          bool allow_egress, const std::string& run_address) {
   Preflight found;
   for (const auto& query : bucket_queries(addresses))
-    found.findings.push_back(judge_bucket(gcloud.call(query), query.back(), {zone}, allow_egress));
+    found.findings.push_back(
+        judge_bucket(gcloud.call(query), query.back(), {zone}, allow_egress, run_address));
   return found;
 }
 

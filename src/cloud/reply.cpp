@@ -17,9 +17,11 @@ constexpr int kResourceExhaustedCode = 8;
 constexpr int kInternalCode = 13;
 
 /// The first that matches counts. Status words are anchored, since the rest is the server's text.
-constexpr std::array<std::pair<const char*, Fault>, 11> kFaults{{
+constexpr std::array<std::pair<const char*, Fault>, 12> kFaults{{
     // Newer releases repeat a refusal for quota, and then print the raw reply.
     {R"(^HttpError accessing [^\n]*'status': '?429)", Fault::exhausted},
+    // An organisation's policy refuses with the same status as a stale generation.
+    {"HTTPError 412: Request violates constraint", Fault::rejected},
     {"^(Task .* failed: )?(FAILED_PRECONDITION: At least one of the pre-conditions|HTTPError "
      "412|GcsPreconditionFailedError)",
      Fault::stale},

@@ -94,8 +94,7 @@ void EventIntake::note_checkpoint(const Event& event, const Strings& paths) {
     return;
   }
   auto fields = event.json();
-  if (bucket_saves() != nullptr)
-    return bucket_saves()->take_report(step, json_text(fields["path"]), fields["leaves"]);
+  if (bucket_saves() != nullptr) return bucket_saves()->take_report(step, fields);
   const auto own_paths = paths.empty() ? Strings{json_text(fields["path"])} : paths;
   auto save = inspect(event.text, step, own_paths);
   if (!save) return;

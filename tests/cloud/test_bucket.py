@@ -245,6 +245,7 @@ def test_a_job_that_fills_the_disk_is_uploaded_all_the_same(cloud, cli, google):
         ({"cloud.bucket": "gs://missing/runs"}, "gs://missing does not exist"),
         ({"cloud.bucket": "gs://theirs"}, "storage.buckets.get"),
         ({"cloud.bucket": "gs://read-only/runs"}, "cannot write gs://read-only/runs"),
+        ({"cloud.bucket": "gs://archive/runs"}, "no retention policy"),
         ({"cloud.bucket": "gs://far/runs"}, "is in europe-west4"),
         ({"cloud.bucket": "gs://wide/runs"}, "cloud.allow_egress"),
         ({"cloud.zones": f'["{ZONE}", "us-central1-a"]'}, "and us-central1-a is charged"),
@@ -260,6 +261,7 @@ def test_a_bad_bucket_is_refused_before_anything_is_rented(cloud, cli, google, k
         "read-only": Bucket("US-EAST5", rights={"user": "read"}),
         "far": Bucket("EUROPE-WEST4"),
         "wide": Bucket("US"),
+        "archive": Bucket("US-EAST5", settings={"retentionPolicy": {"retentionPeriod": "60"}}),
     }
     (setting,) = (f"{key}={value}" for key, value in keys.items())
     cli.refused("cloud", "run", "--yes", "--set", setting, saying=saying)
@@ -269,6 +271,11 @@ def test_a_bad_bucket_is_refused_before_anything_is_rented(cloud, cli, google, k
 def test_egress_can_be_allowed(cloud):
     cloud.bucket.location = "US"
     assert "charged as egress" in cloud.run("--set", "cloud.allow_egress=true").err
+
+
+def test_soft_delete_is_named_before_it_costs_anything(cloud):
+    cloud.bucket.settings = {"softDeletePolicy": {"retentionDurationSeconds": "604800"}}
+    assert "update gs://b --clear-soft-delete" in cloud.run().err
 
 
 def test_no_job_starts_unless_the_vm_may_write(cloud, cli):
@@ -353,15 +360,19 @@ def test_the_bucket_keeps_no_more_than_the_run_does(cloud, cli):
 def test_inputs_in_a_bucket_are_recorded_without_a_download(cloud, cli, google):
     store(google, "b", "data/a", b"one")
     store(google, "b", "data-other", b"not part of it")
+    for number in range(300):
+        store(google, "b", f"data-raw/{number}", b"")
     table = store(google, "b", "table.csv", b"1,2")
     inputs = ("--set", 'inputs=["gs://b/data/", "gs://b/table.csv"]')
     cloud.run("--keep", "5m", *inputs, *cloud.trainer(4))
     stamp = read_json(cli.run_dir / "run.json")["inputs"]["gs://b/table.csv"]["stamp"]
     assert table["generation"] in stamp and table["crc32c"] in stamp
     assert not google.called("GET .*/o/(data|table)", "vm")
+    assert not any("pageToken" in call.query for call in google.called("GET", "vm"))
     resume = ("cloud", "run", "--on", "run", "--resume", "--run-dir", "run", "--steps")
     store(google, "b", "data/a", b"one")
     store(google, "b", "data-other", b"changed")
+    store(google, "b", "data/folder/", b"")
     cli(*resume, 8)
     store(google, "b", "data/a", b"two")
     assert "gs://b/data/ (changed)" in cli(*resume, 12, code=1).err
@@ -453,6 +464,28 @@ def test_a_script_reports_its_own_saves_in_a_bucket(cloud, cli):
     assert "tpu_run.save writes to a disk" in result.err
     state = read_json(cli.run_dir / "checkpoint.json")["state"]
     assert state["objects"]["3.pt"]["crc32c"] == cloud.bucket.objects["ckpt/3.pt"][1]["crc32c"]
+
+
+@pytest.mark.parametrize("unfinished", ["4/", "4/state/d/0"])
+def test_a_reported_save_that_is_only_begun_does_not_count(cloud, cli, google, unfinished):
+    """Orbax's newer interface writes its metadata last, and some clients write a folder first."""
+    for name in ("2/state/_CHECKPOINT_METADATA", "2/state/commit_success.txt", unfinished):
+        store(google, "b", f"ckpt/{name}", b"")
+    at_work = json.dumps(not unfinished.endswith("/"))
+    job = cli.job(
+        f"""saved 2 2; emit '{{"event":"checkpoint","step":4,"path":"4","orbax_at_work":{at_work}}}'"""
+    )
+    assert cloud.run("--set", "checkpoints.dir=gs://b/ckpt", *job).json["checkpoint_step"] == 2
+
+
+def test_a_passing_refusal_repeats_only_that_request(cloud, cli, google):
+    process, gate = start_paused(cloud)
+    google.fail("GET /download/.*/pieces/", Refusal(503), times=1, actor="vm")
+    google.preempt()
+    gate.touch()
+    assert cli.finish(process).json["updates"] == 8
+    fetched = [call.path for call in google.called("GET /download/.*/pieces/", "vm")]
+    assert len(fetched) == len(set(fetched)) + 1 > 2
 
 
 def test_an_index_that_is_replaced_while_it_is_read_is_not_taken_for_missing(cloud, cli, google):

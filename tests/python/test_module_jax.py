@@ -140,6 +140,18 @@ def test_an_orbax_save_that_the_script_does_not_wait_for_is_finished(tmp_path):
     assert answer["leaves"]["default:w"]["count"] == 5_000_000
 
 
+def test_a_report_to_a_bucket_says_whether_orbax_is_still_writing(tmp_path):
+    script = """
+        import os, jax.numpy as jnp, orbax.checkpoint.experimental.v1 as ocp
+        tpu_run.saved(1, "1")
+        response = ocp.save_pytree_async(os.path.abspath("2"), {"w": jnp.ones(5)})
+        tpu_run.saved(2, "2")
+        response.result()
+    """
+    events = run(tmp_path, script, checkpoint_dir="gs://b/ckpt").all("checkpoint")
+    assert [event["orbax_at_work"] for event in events] == [False, True]
+
+
 def test_a_metric_donated_only_later_in_the_run_is_left_out_with_a_warning(tmp_path):
     script = """
         import jax, jax.numpy as jnp

@@ -36,6 +36,9 @@ struct Object {
   /// Either is empty where Cloud Storage has none, or keeps it back, as for an encrypted object.
   std::string crc32c;
   std::string md5;
+
+  /// Some tools make an empty object to stand for a folder.
+  [[nodiscard]] bool is_folder() const { return address.ends_with('/') && size == "0"; }
 };
 
 /// What is asked for is not there, or not as it was written. Trying again does not help.
@@ -56,7 +59,7 @@ class Store {
   virtual void put(const fs::path& folder, const Strings& names, const std::string& address) = 0;
   /// The reverse. A name that has no object gets no file.
   virtual void get(const std::string& address, const Strings& names, const fs::path& folder) = 0;
-  /// The object at `address`, and all below it.
+  /// The object at `address`, and all below it, but for those that stand for folders.
   virtual std::vector<Object> list(const std::string& address) = 0;
   virtual void remove(const std::string& address, const Strings& names) = 0;
 };

@@ -21,11 +21,18 @@ class VmStore : public Store {
     fs::path upload;
     /// Where the reply's body goes.
     fs::path reply;
-    bool was_found = false;
+    /// HTTP's; empty if there was no reply.
+    std::string status;
+
+    [[nodiscard]] bool was_found() const { return status.starts_with('2'); }
+    /// Sending it again would change nothing.
+    [[nodiscard]] bool is_answered() const;
   };
   /// All at once. Throws Error unless each has succeeded, or found nothing.
   void run(const char* method, const std::string& address, std::vector<Transfer>& transfers);
-  [[nodiscard]] std::string object_url(const std::string& address) const;
+  /// Those that are not answered yet, once. Returns curl's last complaint.
+  std::string send(const char* method, std::vector<Transfer>& transfers);
+  [[nodiscard]] std::string object_url(const std::string& address, const char* service = "") const;
   const std::string& token();
 
   std::string api_;

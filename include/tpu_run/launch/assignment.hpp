@@ -19,8 +19,9 @@ class BucketSaves {
   virtual ~BucketSaves() = default;
 
   [[nodiscard]] virtual std::string address() const = 0;
-  /// The job says that it has saved there. `path` is an address, or relative to the folder's.
-  virtual void take_report(std::int64_t step, const std::string& path, Json leaves) = 0;
+  /// The job says that it has saved there. The event's path is an address, or relative to the
+  /// folder's.
+  virtual void take_report(std::int64_t step, const Json& event) = 0;
   /// A `checkpoint` event for each save that is newly found whole.
   virtual Strings take_events(const LayoutWatcher::Signs& signs) = 0;
 };

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -25,6 +26,7 @@ class Bucket:
     rights: dict = field(default_factory=lambda: {"user": "read write", "vm": "read write"})
     # A list leaves out the hashes of objects that are encrypted with a customer's key.
     is_encrypted: bool = False
+    settings: dict = field(default_factory=dict)
 
     def content(self, name):
         return self.objects[name][0]
@@ -46,7 +48,8 @@ def find_object(bucket, call, name):
 
 
 def store(google, bucket, name, content):
-    generation = str(1_700_000_000_000_000 + next(google.generations))
+    # Generations of different objects have no order.
+    generation = str(1_700_000_000_000_000 + zlib.crc32(name.encode()) + next(google.generations))
     link = f"http://127.0.0.1:{API_PORT}/download/storage/v1/b/{bucket}/o/{quote(name, safe='')}"
     described = {
         "kind": "storage#object",
@@ -70,7 +73,8 @@ def store(google, bucket, name, content):
 
 @serves("GET /storage/v1/b/*")
 def get_bucket(google, call, name):
-    return {"name": name, "location": find_bucket(google, call, name, "read").location}
+    bucket = find_bucket(google, call, name, "read")
+    return {"name": name, "location": bucket.location, **bucket.settings}
 
 
 @serves("GET /storage/v1/b/*/storageLayout")
@@ -91,21 +95,24 @@ def list_objects(google, call, name):
         if delimiter and delimiter in n[len(prefix) :]
     }
     plain = [n for n in names if n not in folders]
+    most = min(int(call.query.get("maxResults", PAGE)), PAGE)
     hidden = ("md5Hash", "crc32c") if google.buckets[name].is_encrypted else ()
     page = {
-        "items": [{k: v for k, v in objects[n][1].items() if k not in hidden} for n in plain[:PAGE]]
+        "items": [{k: v for k, v in objects[n][1].items() if k not in hidden} for n in plain[:most]]
     }
     if "pageToken" not in call.query:
         page["prefixes"] = sorted(set(folders.values()))
-    if len(plain) > PAGE:
-        page["nextPageToken"] = plain[PAGE - 1]
+    if len(plain) > most:
+        page["nextPageToken"] = plain[most - 1]
     return {key: value for key, value in page.items() if value}
 
 
 @serves("GET (?:/download)?/storage/v1/b/*/o/(.+)")
 def get_object(google, call, bucket, name):
     content, described = find_object(find_bucket(google, call, bucket, "read"), call, name)
-    return content if call.query.get("alt") == "media" else described
+    wants_content = call.query.get("alt") == "media"
+    demand(wants_content == call.path.startswith("/download/"), "content comes from /download")
+    return content if wants_content else described
 
 
 @serves("DELETE /storage/v1/b/*/o/(.+)")

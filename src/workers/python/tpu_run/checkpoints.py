@@ -17,7 +17,7 @@ from .leaves import value_digest
 from .rebuilding import State
 from .settings import CHECKING, IN_BUCKET, checkpoint_dir, resume_from
 from .state_file import read_safetensors, write_safetensors
-from .unfinished import finish_saves_before_exit, report_when_finished
+from .unfinished import finish_saves_before_exit, is_orbax_at_work, report_when_finished
 
 
 def save(step: int, state: Any) -> Path:
@@ -84,7 +84,7 @@ def saved(step: int, path: str | os.PathLike[str], state: Any = None) -> None:
     finish_saves_before_exit()
     if IN_BUCKET:
         # There it is the launcher that waits for the save to finish.
-        _report_checkpoint(step, fields)
+        _report_checkpoint(step, {**fields, "orbax_at_work": is_orbax_at_work()})
         return
     loop.just_saved = True
     reporter.announce_backend()

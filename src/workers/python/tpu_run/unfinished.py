@@ -25,6 +25,11 @@ def report_when_finished(event: dict[str, Any]) -> None:
         threading.Thread(target=_await_save, args=(event["step"],), daemon=True).start()
 
 
+def is_orbax_at_work() -> bool:
+    targets = (getattr(thread, "_target", None) for thread in threading.enumerate())
+    return any(str(getattr(target, "__module__", "")).startswith("orbax.") for target in targets)
+
+
 @functools.cache
 def finish_saves_before_exit() -> None:
     """Python shuts down the thread pools that Orbax needs before `atexit` has its turn."""
