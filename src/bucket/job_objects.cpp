@@ -36,14 +36,15 @@ Json state_of(const Objects& all, const std::string& folder, const Strings& addr
 /// first, and its newer one last; of that one, only the job can say that it is at work.
 bool is_orbax_done(const Json& state, bool was_at_work) {
   const auto& objects = state.at("objects");
-  bool has_metadata = false;
+  bool has_marker = false;
   for (const auto& object : objects.items()) {
     const fs::path path = object.key();
-    if (path.filename() != "_CHECKPOINT_METADATA") continue;
-    if (!objects.contains((path.parent_path() / "commit_success.txt").string())) return false;
-    has_metadata = true;
+    has_marker = has_marker || path.filename() == "commit_success.txt";
+    if (path.filename() == "_CHECKPOINT_METADATA" &&
+        !objects.contains((path.parent_path() / "commit_success.txt").string()))
+      return false;
   }
-  return has_metadata || !was_at_work;
+  return has_marker || !was_at_work;
 }
 
 bool is_one_object(const Objects& all, const std::string& address) {
@@ -58,7 +59,8 @@ bool is_intact(const Objects& all, const std::string& folder, const Checkpoint& 
   const auto now = state_of(all, folder, {folder}).at("objects");
   const auto recorded = member(checkpoint.state, "objects").items();
   return std::all_of(recorded.begin(), recorded.end(), [&](const auto& object) {
-    return member(now, object.key()) == object.value();
+    // A record may list an object that stands for a folder, which no listing has.
+    return object.key().ends_with('/') || member(now, object.key()) == object.value();
   });
 }
 
@@ -134,7 +136,7 @@ class Watcher : public BucketSaves {
     const auto address = is_address(path) ? path : fmt::format("{}/{}", address_, path);
     reports_[step].addresses.push_back(address.substr(0, address.find_last_not_of('/') + 1));
     reports_[step].leaves = member(event, "leaves");
-    reports_[step].orbax_at_work = member(event, "orbax_at_work") == true;
+    reports_[step].orbax_at_work |= member(event, "orbax_at_work") == true;
     layout_.clear();
     next_look_at_ = 0;
   }
@@ -187,9 +189,10 @@ class Watcher : public BucketSaves {
       };
       for (const auto& [step, report] : std::views::reverse(reports)) {
         const auto state = state_of(all, address_, report.addresses);
+        const bool has_folder = !std::ranges::all_of(
+            report.addresses, [&](const auto& address) { return is_one_object(all, address); });
         if (!state.at("objects").empty() &&
-            is_orbax_done(state,
-                          report.orbax_at_work && !is_one_object(all, report.addresses.back())))
+            is_orbax_done(state, report.orbax_at_work && has_folder))
           return event(step, state, report.leaves);
       }
       const auto found = newest_finished(all, attempt, address_, layout, offset_, signs);

@@ -18,14 +18,18 @@ void undo_half_archive(const fs::path& root) {
   const auto run = dossier.stored_run();
   const auto archive = root / history_prefix(run.attempt);
   if (!fs::exists(archive)) return;
-  for (const auto& name : list_names(archive)) {
-    if (name == kManifestFile) continue;
+  const auto move_back = [&](const std::string& name) {
     fs::remove_all(root / name);
     fs::rename(archive / name, root / name);
+  };
+  for (const auto& name : list_names(archive)) {
+    if (name != kManifestFile) move_back(name);
   }
-  if (const auto manifest = try_read_archived_manifest(root, run.attempt))
-    write_atomically(root, kManifestFile, format_manifest(*manifest));
-  fs::remove_all(archive);
+  if (fs::exists(archive / kManifestFile)) {
+    expand_archived_manifest(root, run.attempt);
+    move_back(kManifestFile);
+  }
+  fs::remove(archive);
 }
 
 Json run_in(const fs::path& folder) { return try_read_json(folder / kRunFile); }

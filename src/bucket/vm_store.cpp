@@ -14,6 +14,8 @@ namespace {
 /// The metadata server gives no token with less than four minutes left.
 constexpr double kTokenLastsS = 120;
 constexpr double kLongestCallS = 1800;
+constexpr const char* kOnlyTheFirst = "&maxResults=1";
+constexpr const char* kPage = "&pageToken=";
 constexpr const char* kCutShort = "cut short";
 /// The waits before a request is sent again.
 constexpr std::array kBackoffS{0.1, 0.3, 1.0};
@@ -134,7 +136,8 @@ void VmStore::run(const char* method, const std::string& address,
                   std::vector<Transfer>& transfers) {
   if (transfers.empty()) return;
   auto trouble = send(method, transfers);
-  // One bad reply among thousands must not undo a long download. A dead network is not waited for.
+  // Only this batch is repeated, not the long download that it is part of. A dead network is not
+  // waited for.
   for (const double seconds : kBackoffS) {
     if (std::ranges::all_of(transfers, &Transfer::is_answered) ||
         std::ranges::all_of(transfers, &std::string::empty, &Transfer::status))
@@ -190,33 +193,37 @@ std::vector<Object> VmStore::list(const std::string& address) {
   const TempFolder replies("tpu-run-replies");
   const auto bucket = bucket_of(address);
   const auto name = name_of(address);
-  const auto query = [&](const std::string& prefix, const std::string& rest, const char* reply) {
-    return Transfer{fmt::format("{}/storage/v1/b/{}/o?prefix={}{}", api_, bucket,
-                                percent_encoded(prefix), rest),
-                    "", replies.path() / reply};
-  };
   // Without its slash, a folder's name is also the prefix of its siblings, which may be vast.
-  const auto folder = name.empty() ? "" : name + '/';
-  std::vector<Transfer> pages{query(folder, "", "page")};
-  if (!name.empty()) pages.insert(pages.begin(), query(name, "&maxResults=1", "itself"));
-  std::vector<Object> objects;
-  while (true) {
+  // Of those, only the first in order can be the object itself.
+  std::vector<std::string> queries{percent_encoded(name.empty() ? "" : name + '/')};
+  if (!name.empty()) queries.insert(queries.begin(), percent_encoded(name) + kOnlyTheFirst);
+  std::map<std::string, Object> objects;
+  while (!queries.empty()) {
+    std::vector<Transfer> pages;
+    for (const auto& query : queries)
+      pages.push_back({fmt::format("{}/storage/v1/b/{}/o?prefix={}", api_, bucket, query), "",
+                       replies.path() / std::to_string(pages.size())});
     run("GET", address, pages);
-    Json reply;
-    for (const auto& page : pages) {
-      reply = try_read_json(page.reply);
-      if (!page.was_found()) refuse(address, "404", reply);
+    const auto asked = std::exchange(queries, {});
+    for (std::size_t index = 0; index < pages.size(); ++index) {
+      const auto reply = try_read_json(pages[index].reply);
+      if (!pages[index].was_found()) refuse(address, "404", reply);
       if (!reply.is_object()) refuse(address, "200, and no list", reply);
       for (const auto& item : member(reply, "items")) {
-        Object object(bucket, item);
-        if (!object.is_folder() && (&page == &pages.back() || object.address == address))
-          objects.push_back(std::move(object));
+        const Object object(bucket, item);
+        if (!object.is_folder() && (object.address + '/').starts_with(address + '/'))
+          objects.emplace(object.address, object);
       }
+      const auto query = asked[index].substr(0, asked[index].find(kPage));
+      const auto& next = member(reply, "nextPageToken");
+      if (next.is_string() && (!query.ends_with(kOnlyTheFirst) || member(reply, "items").empty()))
+        queries.push_back(query + kPage + percent_encoded(json_text(next)));
     }
-    const auto& next = member(reply, "nextPageToken");
-    if (!next.is_string()) return objects;
-    pages = {query(folder, "&pageToken=" + percent_encoded(json_text(next)), "page")};
   }
+  std::vector<Object> sorted;
+  sorted.reserve(objects.size());
+  for (auto& [key, object] : objects) sorted.push_back(std::move(object));
+  return sorted;
 }
 
 void VmStore::remove(const std::string& address, const Strings& names) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/sha256.hpp"
 
@@ -18,8 +19,10 @@ std::string first_line_for(std::string_view whole) {
   return fmt::format("{}{}\n", kChangesMark, sha256(whole));
 }
 
-std::string changes_between(const Manifest& before, const std::string& whole) {
+std::optional<std::string> changes_between(const Manifest& before, const std::string& whole) {
   const auto after = parse_manifest(whole);
+  // Lines in another order could not be put together again.
+  if (format_manifest(after) != whole) return std::nullopt;
   Manifest added;
   Manifest gone;
   std::ranges::set_difference(after, before, std::inserter(added, added.end()));
@@ -70,6 +73,16 @@ std::optional<Manifest> try_read_archived_manifest(const fs::path& root, std::in
 std::string read_last_manifest(const Dossier& dossier, const RunRecord& run) {
   return dossier.half_archived(run) ? whole_text(dossier.root(), run.attempt)
                                     : read_file(dossier.root() / kManifestFile);
+}
+
+void expand_archived_manifest(const fs::path& root, std::int64_t attempt) {
+  if (!stored_text(root, attempt).starts_with(kChangesMark)) return;
+  const auto path = history_prefix(attempt) + kManifestFile;
+  const auto written_at = fs::last_write_time(root / path);
+  if (const auto whole = try_read_archived_manifest(root, attempt))
+    write_atomically(root, path, format_manifest(*whole));
+  // An audit reads only what has changed since then.
+  fs::last_write_time(root / path, written_at);
 }
 
 std::optional<std::string> shorten_archived_manifest(const fs::path& root, std::int64_t attempt) {

@@ -79,8 +79,6 @@ void archive_attempt(const Dossier& dossier, const RunRecord& run, SourceFate so
       copies.add(history_prefix(run.attempt) + name, read_file(root / name));
     }
   }
-  if (const auto changes = shorten_archived_manifest(root, run.attempt))
-    copies.add(history_prefix(run.attempt) + kManifestFile, *changes);
   copies.commit();
 }
 

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "tpu_run/dossier/archived_manifest.hpp"
 #include "tpu_run/dossier/differences.hpp"
 #include "tpu_run/dossier/history.hpp"
 #include "tpu_run/launch/compile_cache.hpp"
@@ -79,6 +80,10 @@ KnownDigests write_records(const Plan& plan, const RunRecord& run, const Json& e
   if (plan.resumption) {
     files.barrier();
     files.add(kRunFile, pretty_json(run));
+    // Until this attempt counts, an audit goes by the time of the last one's manifest.
+    files.barrier();
+    if (const auto changes = shorten_archived_manifest(plan.root, run.attempt - 1))
+      files.add(history_prefix(run.attempt - 1) + kManifestFile, *changes);
   }
   files.commit();
   return known;

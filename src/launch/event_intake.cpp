@@ -89,8 +89,10 @@ void EventIntake::note_checkpoint(const Event& event, const Strings& paths) {
   const auto step = event.step.value_or(0);
   reports_own_saves_ = reports_own_saves_ || paths.empty();
   if (!event.has_path) {
-    if (inline_saves_.size() == 2) inline_saves_.pop_front();
-    inline_saves_.emplace_back(step, event.text);
+    if (inline_saves_.size() >= 2 && !is_landmark(inline_saves_.end()[-2].number))
+      inline_saves_.erase(inline_saves_.end() - 2);
+    const bool has_pact = plan_.assignment && plan_.assignment->save_pact != nullptr;
+    inline_saves_.push_back({step, std::string(event.text), has_pact ? ++inline_count_ : 0});
     return;
   }
   auto fields = event.json();
@@ -145,7 +147,7 @@ void EventIntake::flush(double last_event_at) {
   auto inline_saves = std::exchange(inline_saves_, {});
   auto file_saves = std::exchange(file_saves_, {});
   writer_.flush();
-  for (auto& [step, line] : inline_saves) committer_.submit_inline(step, std::move(line));
+  for (auto& save : inline_saves) committer_.submit_inline(std::move(save));
   for (auto& save : file_saves) {
     // Written after the job's last word, a path that it reuses already holds a later step.
     const auto is_later = [&](const auto& file) {

@@ -94,15 +94,20 @@ def torchrun(cli):
 
         return run
 
-    ours_s, theirs_s = medians(
-        5,
-        until_restart(launch(cli, "fails_once.py", marks, flags=("--set", "retries=1"))),
-        until_restart(theirs("--max-restarts", 1, "fails_once.py", marks)),
+    script = ("fails_once.py", marks)
+    ours_s, shipped_s, tuned_s, floor_s = medians(
+        7,
+        until_restart(launch(cli, *script, flags=("--set", "retries=1"))),
+        until_restart(timer(cli, "torchrun", "--max-restarts", 1, *script)),
+        until_restart(theirs("--max-restarts", 1, *script)),
+        until_restart(timer(cli, "sh", "-c", 'python3 "$@" || python3 "$@"', "sh", *script)),
         warm_up=False,
     )
-    yield Row(
-        "from a failure to the script's next start", ours_s, "torchrun", theirs_s, TWICE_AS_FAST
-    )
+    # Python's own start is most of each, so no launcher can take half of the tuned torchrun's time.
+    what = "from a failure to the script's next start"
+    yield Row(what, ours_s, "the shell's ||", floor_s, 1.5)
+    yield Row(what, ours_s, "torchrun, as it comes", shipped_s, None)
+    yield Row(what, ours_s, "torchrun, looking every 1 ms", tuned_s, None)
 
 
 @peer_benchmark

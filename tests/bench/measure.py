@@ -51,7 +51,7 @@ class Row:
         return self.target is not None and self.ratio > self.target
 
     def __str__(self):
-        verdict = "(other work, so no target)"
+        verdict = "(no target)"
         if self.target is not None:
             verdict = f"(target {self.target:g}) {'MISSED' if self.missed else 'ok'}"
         return (

@@ -334,7 +334,7 @@ def test_the_hosts_that_remain_of_a_slice_are_saved(cloud, cli, google):
 @pytest.mark.heavy
 def test_a_huge_result_comes_home_and_a_huge_data_set_does_not(cloud, cli):
     cloud.configure(route="tpu-vm")
-    job = cli.job("truncate -s 10001MB data model.pt; sleep .02; head -c 1 data")
+    job = cli.job("truncate -s 10001MB data model.pt; sleep .02; head -c 1 data model.pt")
     cloud.run(*job)
     cloud.assert_clean()
     model = cli.run_dir / "outputs/working-folder/model.pt"

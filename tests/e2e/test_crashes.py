@@ -154,9 +154,14 @@ def test_a_resume_that_shortens_a_manifest_struck_at_every_write(cli, fault):
     def prepare():
         shutil.copytree(cli.folder / "first", cli.run_dir)
 
+    seen = set()
     for _ in faults(cli, fault, "--resume", "--steps", 8, prepare=prepare):
+        archived = cli.run_dir / "history/attempt-0012/SHA256SUMS"
+        is_short = archived.exists() and archived.read_text().startswith("#")
+        seen.add((cli.status()["attempt"], is_short))
         assert_resumes_to(cli, assert_truthful(cli), expected)
-        assert (cli.run_dir / "history/attempt-0012/SHA256SUMS").read_text().startswith("#")
+    # An audit of attempt 12 goes by the time of its manifest, which shortening would renew.
+    assert (13, True) in seen and (12, True) not in seen
 
 
 def on_small_disk(cli, script, size="1m"):

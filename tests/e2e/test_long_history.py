@@ -80,3 +80,11 @@ def test_no_edit_of_history_is_laundered(cli, crashed):
         cli.resume()
         assert read_json(cli.run_dir / "run.json")["mismatches"]
         assert cli.claims(code=1)["integrity"] == "failed"
+
+
+def test_a_manifest_in_another_order_stays_whole(cli):
+    reordered = "".join(sorted(start(cli, 12)[12].splitlines(keepends=True)))
+    cli.write("run/SHA256SUMS", reordered)
+    cli.resume()
+    assert archived(cli, 12).read_text() == reordered
+    assert cli.claims()["integrity"] == "proven"

@@ -128,10 +128,10 @@ def test_what_a_job_writes_in_its_working_folder_comes_home(cli, host, ssh):
 
 def test_a_data_set_does_not_crowd_out_a_result(cli, ssh):
     job = cli.job(
-        "head -c 1000000 /dev/zero > model.pt; mkdir set; cd set; seq 10000 | xargs touch; sleep .02; cat *"
+        "head -c 1000000 /dev/zero > model; mkdir set; cd set; seq 10000 | xargs touch; sleep .02; cat *"
     )
     cli.launch(*ssh, *job)
-    assert (cli.run_dir / "outputs/working-folder/model.pt").stat().st_size == 1_000_000
+    assert (cli.run_dir / "outputs/working-folder/model").stat().st_size == 1_000_000
     (left,) = (cli.run_dir / "outputs/left-on-host.txt").read_text().splitlines()
     assert "/set/" in left
 

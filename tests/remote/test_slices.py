@@ -314,3 +314,17 @@ def test_hosts_in_step_prune_as_they_go(cli, two):
     for index in range(2):
         kept = {path.name for path in (cli.run_dir / f"hosts/{index}/checkpoints").iterdir()}
         assert {"w19", "w20"} <= kept and not kept & {"w1", "w2"} and len(kept) <= 5
+
+
+def test_hosts_that_outrun_their_disks_still_share_a_step(cli):
+    flags = ("--hosts", 3, "--worker", "native", "--set", "checkpoint_every=1")
+    launcher = cli.start_launch(*flags, "--steps", 10**9)
+    wait_for(
+        lambda: (
+            (cli.run_dir / "run.json").exists() and (cli.status()["checkpoint_step"] or 0) > 5000
+        )
+    )
+    launcher.terminate()
+    step = cli.finish(launcher, None).json["checkpoint_step"]
+    assert step > 5000
+    assert cli.resume("--steps", step + 10).json["updates"] == 10

@@ -16,5 +16,7 @@ std::string read_last_manifest(const Dossier& dossier, const RunRecord& run);
 
 /// What may stand in place of a manifest that has just moved into history/, if anything.
 std::optional<std::string> shorten_archived_manifest(const fs::path& root, std::int64_t attempt);
+/// Makes a shortened one whole again, unless it is damaged.
+void expand_archived_manifest(const fs::path& root, std::int64_t attempt);
 
 }  // namespace tpu_run

@@ -59,7 +59,8 @@ class EventIntake {
   LayoutWatcher::Found last_save_{-1};
   /// The latest that added a path to it; empty if none has since they were joined.
   std::string joining_event_;
-  std::deque<std::pair<std::int64_t, std::string>> inline_saves_;
+  std::deque<Committer::InlineSave> inline_saves_;
+  std::uint64_t inline_count_ = 0;
   std::vector<ReportedSave> file_saves_;
 };
 

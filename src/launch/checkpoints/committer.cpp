@@ -12,8 +12,8 @@ Committer::Committer(Options options, const AppendLog& events, Console& console)
       submitted_step_(options_.restored_step),
       committed_step_(options_.restored_step) {}
 
-void Committer::submit_inline(std::int64_t step, std::string event) {
-  submit({{{.step = step}}, std::move(event)});
+void Committer::submit_inline(InlineSave save) {
+  submit({{{.step = save.step}}, std::move(save.event), save.number});
 }
 
 void Committer::submit_files(ReportedSave save) { submit({std::move(save), ""}); }
@@ -35,7 +35,7 @@ void Committer::submit(Waiting waiting) {
     });
     ++unfinished_file_saves_;
   } else if (count >= 2 && !waiting_[count - 2].event.empty() &&
-             !waiting_[count - 1].event.empty()) {
+             !waiting_[count - 1].event.empty() && !is_landmark(waiting_[count - 2].number)) {
     waiting_.erase(waiting_.end() - 2);
   }
   waiting_.push_back(std::move(waiting));
@@ -87,7 +87,8 @@ void Committer::work() {
     do {
       batch.push_back(std::move(waiting_.front()));
       waiting_.pop_front();
-    } while (!in_files && !waiting_.empty() && !waiting_.front().event.empty());
+    } while (!in_files && !is_landmark(batch.back().number) && !waiting_.empty() &&
+             !waiting_.front().event.empty());
     lock.unlock();
     std::optional<Error> failure;
     try {
@@ -119,6 +120,7 @@ void Committer::commit_files(ReportedSave& save) {
       digests_.remember(path, digest, *stamp);
   }
   commit({save.checkpoint});
+  if (options_.pact != nullptr) options_.pact->offer(save.checkpoint.step);
   warn_if_next_will_not_fit(save);
 }
 
@@ -132,6 +134,11 @@ void Committer::commit_inline(const std::vector<Waiting>& batch) {
                            .leaves = options_.state_at_top ? Json() : std::move(event["leaves"])});
   }
   commit(std::move(checkpoints));
+  const auto& last = batch.back();
+  const bool keeps_up = last.number == std::exchange(committed_number_, last.number) + batch.size();
+  // While it skips, any other save is one that the other hosts are likely to skip.
+  if (options_.pact != nullptr && (keeps_up || is_landmark(last.number)))
+    options_.pact->offer(last.save.checkpoint.step);
 }
 
 void Committer::commit(std::vector<Checkpoint> checkpoints) {
@@ -139,9 +146,7 @@ void Committer::commit(std::vector<Checkpoint> checkpoints) {
   events_.sync();
   if (!store_) store_.emplace(options_.root, options_.keep);
   if (options_.pact != nullptr) store_->hold(options_.pact->held());
-  const auto step = checkpoints.back().step;
   store_->commit(std::move(checkpoints));
-  if (options_.pact != nullptr) options_.pact->offer(step);
   const std::lock_guard lock(mutex_);
   committed_step_ = store_->newest_step();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 namespace tpu_run {
@@ -11,6 +12,10 @@ namespace {
 constexpr std::size_t kMostOpenOffers = 2;
 
 }  // namespace
+
+bool is_landmark(std::uint64_t number) {
+  return number != 0 && (number >> std::countr_zero(number)) < 32;
+}
 
 void SavePact::offer(std::int64_t step) {
   const std::lock_guard lock(mutex_);

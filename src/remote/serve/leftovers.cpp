@@ -16,10 +16,10 @@ namespace {
 
 constexpr const char* kLeftoversFolder = "working-folder";
 constexpr const char* kLeftBehindFile = "left-on-host.txt";
-// More than this, if the job has read it, is likelier a data set than a result. Egress is paid for.
+// Egress is paid for, and a data set need not come home.
 constexpr std::uint64_t kMostBytes = 10'000'000'000;
-// A rented machine bills while a file is copied, and may have no room for it.
-constexpr std::uint64_t kMostBytesCopied = 1'000'000'000;
+// A rented machine takes along what stays. This is all that its boot disk holds.
+constexpr std::uint64_t kMostRentedResultBytes = 100'000'000'000;
 constexpr std::size_t kMostFiles = 10'000;
 // A file's time is from a coarser clock than ours.
 constexpr double kClockSlackS = 0.02;
@@ -46,15 +46,21 @@ bool was_read_back(const fs::path& path) {
          std::tie(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
+bool may_be_data(const fs::path& path) {
+  static const Strings kWeights{".safetensors", ".pt",      ".pth",  ".ckpt",
+                                ".keras",       ".msgpack", ".gguf", ".onnx"};
+  return !contains(kWeights, lower(path.extension().string())) && was_read_back(path);
+}
+
 struct Leftover {
-  bool read_back;
+  bool may_be_data;
   FileStamp stamp;
   fs::path path;
 
-  /// First what can only be a result, the newest first; then the rest, the smallest first.
+  /// First the results, the newest first; then the rest, the smallest first.
   [[nodiscard]] auto rank() const {
-    return std::pair(read_back,
-                     read_back ? static_cast<std::int64_t>(stamp.size) : -stamp.changed_ns);
+    return std::pair(may_be_data,
+                     may_be_data ? static_cast<std::int64_t>(stamp.size) : -stamp.changed_ns);
   }
 };
 
@@ -68,21 +74,25 @@ std::vector<Leftover> list_leftovers(const Plan& plan, double since) {
     } else if (entry->is_regular_file()) {
       const auto stamp = stamp_of(entry->path()).value_or(FileStamp{});
       if (auto path = entry->path().lexically_normal(); was_written(plan, path, stamp, since))
-        found.push_back({was_read_back(path), stamp, path});
+        found.push_back({may_be_data(path), stamp, path});
     }
   }
   std::ranges::sort(found, {}, &Leftover::rank);
   return found;
 }
 
-/// The last attempt's copy stays until this one is whole. A link needs no room and no time.
-bool copy_whole(const fs::path& from, const fs::path& to, bool as_link) {
+/// The last attempt's copy stays until this one is whole. A later job can write through a link, so
+/// that is only for a file which there is no room to copy, and which would otherwise be lost.
+bool copy_whole(const fs::path& from, const fs::path& to, bool may_link) {
   const auto draft = to.parent_path() / ".copying";
   std::error_code error;
   fs::create_directories(to.parent_path(), error);
   fs::remove(draft, error);
-  if (as_link) fs::create_hard_link(from, draft, error);
-  if (!as_link || error) fs::copy_file(from, draft, error);
+  if (may_link && fs::space(to.parent_path(), error).available / 2 < fs::file_size(from, error)) {
+    fs::create_hard_link(from, draft, error);
+  } else {
+    fs::copy_file(from, draft, error);
+  }
   if (!error) fs::rename(draft, to, error);
   const bool is_whole = !error;
   // Renaming one link over another to the same file leaves both.
@@ -95,15 +105,15 @@ bool copy_whole(const fs::path& from, const fs::path& to, bool as_link) {
 void keep_leftovers(const Plan& plan, double since, bool is_rented) {
   const auto outputs = plan.root / kOutputsFolder;
   std::string left_behind;
-  std::uint64_t bytes = 0;
+  auto room = kMostBytes;
+  auto rented_room = kMostRentedResultBytes;
   std::size_t count = 0;
-  for (const auto& [read_back, stamp, path] : list_leftovers(plan, since)) {
-    const auto counted = is_rented && !read_back ? 0 : stamp.size;
-    const bool is_huge = stamp.size > kMostBytesCopied;
-    if (count < kMostFiles && bytes + counted <= kMostBytes &&
-        copy_whole(path, outputs / kLeftoversFolder / path, is_rented && is_huge)) {
+  for (const auto& [is_data, stamp, path] : list_leftovers(plan, since)) {
+    auto& left = is_rented && !is_data ? rented_room : room;
+    if (count < kMostFiles && stamp.size <= left &&
+        copy_whole(path, outputs / kLeftoversFolder / path, is_rented)) {
       ++count;
-      bytes += counted;
+      left -= stamp.size;
     } else {
       left_behind += fs::absolute(path).string() + '\n';
     }

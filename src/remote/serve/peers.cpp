@@ -8,7 +8,6 @@
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/limits.hpp"
 #include "tpu_run/os/network.hpp"
-#include "tpu_run/os/processes.hpp"
 #include "tpu_run/os/text.hpp"
 
 namespace tpu_run {
@@ -93,9 +92,7 @@ void Peers::tell_news() {
 }
 
 void Peers::work() {
-  if (is_first()) {
-    allow_most_open_files();
-  } else {
+  if (!is_first()) {
     const auto& first = place_.rendezvous;
     peers_.push_back({connect_to(first.address, first.peer_port, leave_.reader.get())});
     say(peers_.front().socket, password_);

@@ -8,6 +8,7 @@
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/network.hpp"
+#include "tpu_run/os/processes.hpp"
 #include "tpu_run/remote/serve/leftovers.hpp"
 #include "tpu_run/remote/serve/peers.hpp"
 #include "tpu_run/remote/serve/setup.hpp"
@@ -164,6 +165,8 @@ class Runner {
       throw Error("the other hosts of the slice did not become ready in time", "launch it again");
     plan.assignment->variables =
         slice_variables(*go, ticket_.index(), job_.host_count, plan.config, ticket_.is_local());
+    // The first host has a connection to each, and all jobs should get the same limit.
+    if (!ticket_.is_local()) allow_most_open_files();
     if (!job_.shares_folder && !job_.has_bucket()) plan.assignment->save_pact = &pact_;
     peers_.emplace(Peers::Place{std::move(listener), *go, ticket_.index()}, job_, pact_,
                    [this](bool failed) {

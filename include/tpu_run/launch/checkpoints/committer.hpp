@@ -34,8 +34,15 @@ class Committer {
   Committer& operator=(const Committer&) = delete;
   ~Committer() { finish(); }
 
-  /// `event` is the line that holds the state. Of those waiting, only the last two are committed.
-  void submit_inline(std::int64_t step, std::string event);
+  struct InlineSave {
+    std::int64_t step;
+    /// The line that holds the state.
+    std::string event;
+    /// Counts the attempt's inline saves where there is a pact; otherwise 0.
+    std::uint64_t number;
+  };
+  /// Of those waiting, only the last two and the pact's landmarks are committed.
+  void submit_inline(InlineSave save);
   void submit_files(ReportedSave save);
   void wait_for_files();
   /// Commits all that waits.
@@ -51,6 +58,7 @@ class Committer {
   struct Waiting {
     ReportedSave save;
     std::string event;  ///< Empty for a save in files.
+    std::uint64_t number = 0;
   };
   void submit(Waiting waiting);
   void work();
@@ -64,6 +72,7 @@ class Committer {
   Console& console_;
   std::optional<CheckpointStore> store_;
   KnownDigests digests_;
+  std::uint64_t committed_number_ = 0;
   bool warned_of_space_ = false;
   std::optional<std::int64_t> submitted_step_;
 

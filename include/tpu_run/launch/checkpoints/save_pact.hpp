@@ -13,6 +13,10 @@ namespace tpu_run {
 // The hosts of a slice can be far apart in their steps, and must not prune away the last one that
 // they all have. So each offers a few of its saves, and holds them until the others have answered.
 
+/// Hosts that save faster than their disks skip saves, each its own. None skips these, by their
+/// number in the attempt: sixteen for each doubling of it.
+bool is_landmark(std::uint64_t number);
+
 struct Settlement {
   /// The newest step that every host holds; 0 for none.
   std::int64_t common = 0;

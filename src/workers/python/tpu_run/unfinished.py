@@ -26,8 +26,9 @@ def report_when_finished(event: dict[str, Any]) -> None:
 
 
 def is_orbax_at_work() -> bool:
+    """By its newer interface, which leaves no sign in a bucket until it has finished."""
     targets = (getattr(thread, "_target", None) for thread in threading.enumerate())
-    return any(str(getattr(target, "__module__", "")).startswith("orbax.") for target in targets)
+    return any(getattr(t, "__qualname__", "") == "AsyncRunner._run_loop" for t in targets)
 
 
 @functools.cache
