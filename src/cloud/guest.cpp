@@ -2,10 +2,10 @@
 
 #include "tpu_run/bucket/restore.hpp"
 #include "tpu_run/cloud/access.hpp"
+#include "tpu_run/cloud/bucket_preflight.hpp"
 #include "tpu_run/cloud/fetch.hpp"
 #include "tpu_run/cloud/job.hpp"
 #include "tpu_run/cloud/lookout.hpp"
-#include "tpu_run/cloud/preflight.hpp"
 #include "tpu_run/launch/run_folder.hpp"
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/remote/homecoming.hpp"

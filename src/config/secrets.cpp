@@ -101,7 +101,8 @@ void Secrets::add(std::string_view value, std::string_view name) {
   if (value.size() < kShortestMasked || contains(value, kMask)) return;
   constexpr const char* kHint = "rename what is no secret, or pass it in a file";
   require_size(fmt::format("the secret in {}", name), value.size(), kMaxSecretBytes, kHint);
-  require_range("the number of secrets to mask", std::ssize(values_), 0, kMaxSecrets, kHint);
+  if (std::ssize(values_) >= kMaxSecrets && !contains(values_, std::string(value)))
+    throw Error(fmt::format("the secrets to mask are over the limit of {}", kMaxSecrets), kHint);
   // An event holds it as a JSON string does.
   for (const auto& form :
        {std::string(value), std::string(trim(value)), escaped(false), escaped(true)}) {

@@ -85,6 +85,10 @@ Audit audit_dossier(const Dossier& dossier, const RunRecord& run, AuditDepth dep
         found.emplace(path, digest).second)
       audit.elsewhere.push_back(path);
   }
+  // A power cut as the manifest moves into history can leave it in both places.
+  if (const auto twin = history_prefix(run.attempt) + kManifestFile;
+      found.contains(twin) && sha256_file(dossier.root() / twin) == audit.id)
+    found.erase(twin);
   const std::set<std::string> unhashed(run.unhashed.begin(), run.unhashed.end());
   for (const auto& other : listing.others) {
     if (!unhashed.contains(valid_utf8(other))) found[other] = "";

@@ -32,8 +32,19 @@ void CheckpointStore::commit(std::vector<Checkpoint> checkpoints) {
     if (newest_step() == checkpoint.step) entries_.pop_back();
     entries_.push_back({std::move(checkpoint)});
   }
-  const auto surplus = take_surplus();
+  const auto surplus = take_surplus(keep_.value_or(kOwnCopiesKept));
   write_records();
+  remove(surplus);
+}
+
+void CheckpointStore::prune_after(std::int64_t step) {
+  for (const auto& entry : entries_) {
+    if (entry.checkpoint.step <= step) held_.insert(entry.checkpoint.step);
+  }
+  remove(take_surplus(1));
+}
+
+void CheckpointStore::remove(const std::vector<Entry>& surplus) const {
   for (const auto& [checkpoint, recorded] : surplus) {
     fs::remove(root_ / checkpoint.earlier_record_path());
     remove_files(checkpoint);
@@ -59,9 +70,8 @@ std::optional<std::int64_t> CheckpointStore::newest_step() const {
   return entries_.empty() ? std::nullopt : std::optional(entries_.back().checkpoint.step);
 }
 
-std::vector<CheckpointStore::Entry> CheckpointStore::take_surplus() {
-  const auto limit = keep_.value_or(kOwnCopiesKept);
-  const auto older = entries_.end() - std::min<std::int64_t>(limit, std::ssize(entries_));
+std::vector<CheckpointStore::Entry> CheckpointStore::take_surplus(std::int64_t newest) {
+  const auto older = entries_.end() - std::min<std::int64_t>(newest, std::ssize(entries_));
   const auto first = std::stable_partition(entries_.begin(), older, [&](const Entry& entry) {
     return held_.contains(entry.checkpoint.step) ||
            (!keep_ && !entry.checkpoint.is_inline() && !entry.checkpoint.copied);

@@ -41,6 +41,21 @@ Checkpoint read_part(const fs::path& root, const Checkpoint& whole, std::size_t 
   return read_checkpoint(root / whole.files_folder() / whole.path / part_name(index));
 }
 
+std::vector<Checkpoint> newest_common(const Slice& slice, std::optional<std::int64_t> latest,
+                                      const FindPart& find) {
+  std::vector<Checkpoint> parts;
+  while (parts.size() < slice.saving_hosts()) {
+    auto part = find(parts.size(), latest);
+    if (!part) return {};
+    if (std::exchange(latest, part->step) != part->step && !parts.empty()) {
+      parts.clear();
+    } else {
+      parts.push_back(std::move(*part));
+    }
+  }
+  return parts;
+}
+
 std::map<fs::path, Checkpoint> parts_of(const fs::path& root, const Checkpoint& whole) {
   const auto slice = read_slice(root);
   if (!slice) return {{"", whole}};

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "tpu_run/dossier/archived_manifest.hpp"
+#include "tpu_run/dossier/checkpoint_store.hpp"
 #include "tpu_run/dossier/differences.hpp"
 #include "tpu_run/dossier/history.hpp"
 #include "tpu_run/launch/compile_cache.hpp"
@@ -191,7 +192,11 @@ class Attempt {
   }
 
   void roll_back(const Resumption& resumption) const {
+    // Or all that a host held for the slower ones would pile up in set-aside/.
+    if (plan_.in_slice())
+      CheckpointStore(plan_.root, plan_.config.keep).prune_after(plan_.resume_step());
     for (const auto& rejected : resumption.point.rejected) {
+      if (!fs::exists(plan_.root / rejected.record)) continue;
       log_warning(fmt::format("{}; it is set aside, and step {} is used", rejected.why,
                               plan_.resume_step()));
     }

@@ -89,10 +89,13 @@ void EventIntake::note_checkpoint(const Event& event, const Strings& paths) {
   const auto step = event.step.value_or(0);
   reports_own_saves_ = reports_own_saves_ || paths.empty();
   if (!event.has_path) {
-    if (inline_saves_.size() >= 2 && !is_landmark(inline_saves_.end()[-2].number))
+    if (inline_saves_.size() >= 2 && !inline_saves_.end()[-2].is_landmark)
       inline_saves_.erase(inline_saves_.end() - 2);
-    const bool has_pact = plan_.assignment && plan_.assignment->save_pact != nullptr;
-    inline_saves_.push_back({step, std::string(event.text), has_pact ? ++inline_count_ : 0});
+    const SavedStep saved{step,
+                          std::exchange(last_inline_step_, step).value_or(plan_.resume_step())};
+    const auto* pact = plan_.assignment ? plan_.assignment->save_pact : nullptr;
+    inline_saves_.push_back(
+        {saved, std::string(event.text), pact != nullptr && pact->is_landmark(saved)});
     return;
   }
   auto fields = event.json();

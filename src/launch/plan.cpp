@@ -160,8 +160,10 @@ Plan plan_resume(const LaunchRequest& request) {
   auto plan = plan_for(Config(settings), request);
   continue_run(plan, dossier, previous, request, StartOver::never);
   if (plan.restored() != nullptr && !request.host_fetches_weights) {
-    for (const auto& [folder, part] : parts_of(plan.root, *plan.restored()))
-      require_at_hand(plan.root / folder, part);
+    const auto& parts = plan.resumption->parts;
+    if (parts.empty()) require_at_hand(plan.root, *plan.restored());
+    for (std::size_t index = 0; index < parts.size(); ++index)
+      require_at_hand(host_folder(plan.root, index), parts[index]);
   }
   return plan;
 }

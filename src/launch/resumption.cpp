@@ -1,5 +1,6 @@
 #include "tpu_run/launch/resumption.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "tpu_run/dossier/differences.hpp"
@@ -8,6 +9,7 @@
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/limits.hpp"
+#include "tpu_run/os/log.hpp"
 
 namespace tpu_run {
 namespace {
@@ -87,6 +89,38 @@ Resumption resume_in_slice(const Dossier& dossier, const RunRecord& previous, co
           .nothing_to_run = plan.config.steps && step >= plan.config.steps};
 }
 
+bool is_among(const Strings& mismatches, const fs::path& folder, const Checkpoint& part) {
+  const auto paths = part.paths();
+  return std::ranges::any_of(mismatches, [&](const std::string& mismatch) {
+    const fs::path path = mismatch.substr(0, mismatch.rfind(" ("));
+    return contains(paths, path.lexically_relative(folder).string());
+  });
+}
+
+/// If a host's part is damaged, the whole slice goes back to the last step that is sound on all.
+void find_parts(const Dossier& dossier, const Slice& slice, Resumption& resumption) {
+  auto& whole = resumption.point.checkpoint.value();
+  auto& parts = resumption.parts;
+  bool is_damaged = false;
+  for (std::size_t index = 0; index < slice.saving_hosts(); ++index) {
+    parts.push_back(read_part(dossier.root(), whole, index));
+    is_damaged =
+        is_damaged || is_among(resumption.mismatches, host_folder("", index), parts.back());
+  }
+  if (!is_damaged) return;
+  const auto damage = fmt::format("a host's part of step {} is damaged", whole.step);
+  parts =
+      newest_common(slice, whole.step, [&](std::size_t index, std::optional<std::int64_t> step) {
+        return find_restore_point(host_folder(dossier.root(), index), resumption.previous, {}, "",
+                                  0, step)
+            .checkpoint;
+      });
+  if (parts.empty())
+    refuse_without_checkpoint(dossier, damage + ", and they have no earlier one in common");
+  whole = {.step = parts.front().step, .identity = whole.identity};
+  log_warning(fmt::format("{}, so step {} is used", damage, whole.step));
+}
+
 }  // namespace
 
 void require_resumable(const Dossier& dossier, const RunRecord& previous) {
@@ -135,6 +169,7 @@ Resumption find_resumption(const Dossier& dossier, const RunRecord& previous, co
                                     : "its hosts have no saved step in common");
     return resumption;
   }
+  if (const auto slice = read_slice(dossier.root())) find_parts(dossier, *slice, resumption);
   const auto target = plan.config.steps;
   if (!target || checkpoint->step < *target) return resumption;
   resumption.nothing_to_run =

@@ -144,12 +144,14 @@ def test_a_resume_struck_at_every_write(cli, job, first, fault):
 
 @pytest.mark.parametrize("fault", ["kill", "power"])
 def test_a_resume_that_shortens_a_manifest_struck_at_every_write(cli, fault):
-    job = cli.job(FILE_JOB)
+    job = cli.job(f"[ ! -e {cli.temp}/fail ] || exit 1" + FILE_JOB)
     expected = uninterrupted(cli, job)
-    cli.launch("--steps", 6, *job, run="first")
-    for _ in range(11):
-        # An odd step is not saved.
-        cli.resume("--steps", 7, run="first")
+    cli.launch("--steps", 4, *job, run="first")
+    (cli.temp / "fail").touch()
+    for _ in range(10):
+        cli.resume("--steps", 8, run="first", code=1)
+    (cli.temp / "fail").unlink()
+    cli.resume("--steps", 6, run="first")
 
     def prepare():
         shutil.copytree(cli.folder / "first", cli.run_dir)

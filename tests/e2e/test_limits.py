@@ -62,7 +62,7 @@ def test_a_config_of_the_greatest_size_and_depth_resumes(cli):
         (lambda: '{"params": {"a": [' + ",".join([nested(60)] * 3000) + "]}}", "limit of 16 MB"),
         (lambda: "/* " * 5_000_000, "not valid JSON"),
         (lambda: json.dumps({"params": {"a_token": "x" * 200_001}}), "a_token is over the"),
-        (lambda: json.dumps({"params": {"a_token": [*range(10**8, 10**8 + 10_002)]}}), "to 10000"),
+        (lambda: json.dumps({"params": {"a_token": [*range(10**8, 10**8 + 10_001)]}}), "of 10000"),
     ],
 )
 def test_a_config_past_a_limit(cli, config, saying):

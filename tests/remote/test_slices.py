@@ -281,7 +281,7 @@ def test_a_resume_says_when_the_hosts_have_no_step_in_common(cli):
 # Waits for each commit, so that none is skipped.
 SAVES_UP_TO = """save_to() { while [ $step -lt $1 ]; do step=$((step + 1))
   if [ $KIND = inline ]; then save $step
-  else echo $step > $TPU_RUN_CHECKPOINT_DIR/w$step; saved $step w$step; fi
+  else echo $step > $TPU_RUN_CHECKPOINT_DIR/step-$step; saved $step step-$step; fi
   until grep -qs "\\"step\\":$step[,}]" $TPU_RUN_CHECKPOINT_DIR/../checkpoint.json; do sleep .01; done
 done; }
 step=$TPU_RUN_RESUME_STEP
@@ -300,6 +300,11 @@ def test_a_host_that_runs_ahead_does_not_prune_the_common_step(cli, two, kind, s
     assert cli.launch(*two, *flags, *job, code=1).json["checkpoint_step"] == 2
     assert len(list((cli.run_dir / f"hosts/{1 - slow}/checkpoints").iterdir())) <= 4
     assert cli.resume(code=1).json["checkpoint_step"] == 2
+    aside = cli.run_dir / f"hosts/{1 - slow}/set-aside/attempt-0001"
+    assert {path.name for path in aside.rglob("*") if path.is_file()} <= {
+        "checkpoint.json",
+        "step-12",
+    }
     assert cli.claims(code=None)["checkpoint"] == "proven"
 
 
@@ -313,7 +318,7 @@ def test_hosts_in_step_prune_as_they_go(cli, two):
     cli.launch(*two, "--set", "checkpoints.keep=2", "--set", "env.KIND=files", *job)
     for index in range(2):
         kept = {path.name for path in (cli.run_dir / f"hosts/{index}/checkpoints").iterdir()}
-        assert {"w19", "w20"} <= kept and not kept & {"w1", "w2"} and len(kept) <= 5
+        assert {"step-19", "step-20"} <= kept and not kept & {"step-1", "step-2"} and len(kept) <= 5
 
 
 def test_hosts_that_outrun_their_disks_still_share_a_step(cli):
@@ -328,3 +333,27 @@ def test_hosts_that_outrun_their_disks_still_share_a_step(cli):
     step = cli.finish(launcher, None).json["checkpoint_step"]
     assert step > 5000
     assert cli.resume("--steps", step + 10).json["updates"] == 10
+
+
+def test_a_damaged_part_sends_all_hosts_back_to_the_step_before(cli, two):
+    job = cli.job(f'{SAVES_UP_TO}echo "from $step"; save_to $TPU_RUN_STEPS')
+    cli.launch(*two, "--set", "env.KIND=files", "--steps", 3, *job)
+    cli.write("run/hosts/1/checkpoints/step-3", "damaged")
+    result = cli.resume("--steps", 4)
+    assert "step 3 is damaged, so step 2 is used" in result.err
+    assert sorted(cli("logs", "run").out.splitlines()) == ["[0] from 2", "[1] from 2"]
+    assert result.json["checkpoint_step"] == 4
+    assert (cli.run_dir / "hosts/1/checkpoints/step-3").read_text() == "3\n"
+
+
+def test_copies_that_were_given_up_do_not_stay_among_the_commits(cli):
+    job = cli.job(
+        f"""last() {{ echo $1 > $TPU_RUN_CHECKPOINT_DIR/last; saved $1 last
+          await -d $TPU_RUN_CHECKPOINT_DIR/../commits/step-0000000$1
+          until grep -qs "\\"step\\":$1" $TPU_RUN_CHECKPOINT_DIR/../checkpoint.json; do sleep .01; done; }}
+        [ $TPU_RUN_RESUME_STEP = 0 ] || exit 0
+        last 1; if {ON_FIRST}; then last 2; last 3; fi"""
+    )
+    assert cli.launch("--hosts", 2, *job).json["checkpoint_step"] == 1
+    cli.resume()
+    assert [path.name for path in (cli.run_dir / "hosts/0/commits").glob("*/")] == ["step-00000001"]

@@ -20,7 +20,7 @@ struct SimulatedHost {
     const auto held = pact.held();
     std::erase_if(on_disk, [&](std::int64_t saved) { return !held.contains(saved); });
     on_disk.insert(step += advance);
-    pact.offer(step);
+    pact.offer({step, step - advance});
     for (const auto offer : pact.take_offers()) offers_on_their_way.push_back(offer);
   }
 };
@@ -45,10 +45,28 @@ TEST(SavePact, EveryHostHoldsTheCommonStepHoweverTheyDriftAndSkip) {
       }
       for (const auto& each : hosts) {
         ASSERT_TRUE(each.on_disk.contains(tally.settlement().common)) << seed << ", " << move;
-        ASSERT_LE(each.on_disk.size(), 4) << seed << ", " << move;
+        ASSERT_LE(each.on_disk.size(), 10) << seed << ", " << move;
       }
     }
     EXPECT_GT(tally.settlement().common, 4) << seed;
+  }
+}
+
+TEST(SavePact, TheCommonStepFollowsTheSlowestHostAtAnySpeeds) {
+  for (const auto& periods : {std::vector{1, 1, 3}, {5, 2, 15}, {9, 10, 12}, {1, 7, 20, 40}}) {
+    std::deque<SimulatedHost> hosts(periods.size());
+    OfferTally tally(hosts.size(), 4);
+    for (int tick = 1; tick < 20'000; ++tick) {
+      for (std::size_t index = 0; index < hosts.size(); ++index) {
+        auto& host = hosts[index];
+        host.pact.settle(tally.settlement());
+        if (tick % periods[index] == 0) host.save(2);
+        for (const auto offer : std::exchange(host.offers_on_their_way, {}))
+          tally.add(index, offer);
+      }
+      const auto slowest = hosts.back().step;
+      ASSERT_GE(tally.settlement().common, slowest < 200 ? 4 : slowest / 4) << periods.back();
+    }
   }
 }
 

@@ -24,9 +24,9 @@ struct Preflight {
 /// The gcloud commands that examine_project() runs. All are reads.
 std::vector<Strings> preflight_queries(const Order& order);
 Preflight examine_project(Gcloud& gcloud, const Order& order);
-/// Only the buckets, for a machine that is there already.
-Preflight examine_buckets(Gcloud& gcloud, const Strings& addresses, const std::string& zone,
-                          bool allow_egress, const std::string& run_address);
+/// For a question that gcloud could not answer.
+Finding unanswered(Finding::Level level, const char* name, const Reply& reply,
+                   const std::string& action);
 
 /// A value of metadata, as the VM's guest agent reads it.
 bool is_switched_on(const std::string& value);

@@ -19,6 +19,8 @@ class CheckpointStore {
   void commit(std::vector<Checkpoint> checkpoints);
   /// These are not pruned, whatever `keep` says. Takes effect at the next commit.
   void hold(std::set<std::int64_t> steps) { held_ = std::move(steps); }
+  /// Prunes, as far as `keep` allows any pruning, those between this step and the newest.
+  void prune_after(std::int64_t step);
   /// Drops the records of checkpoints that the job has deleted.
   void forget_pruned();
 
@@ -29,7 +31,9 @@ class CheckpointStore {
     Checkpoint checkpoint;
     bool has_earlier_record = false;
   };
-  std::vector<Entry> take_surplus();
+  /// Of those that are not among the `newest`.
+  std::vector<Entry> take_surplus(std::int64_t newest);
+  void remove(const std::vector<Entry>& surplus) const;
   void write_records();
   void remove_files(const Checkpoint& checkpoint) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "tpu_run/dossier/checkpoint.hpp"
@@ -36,5 +37,12 @@ std::string part_name(std::size_t index);
 Checkpoint read_part(const fs::path& root, const Checkpoint& whole, std::size_t index);
 /// Each host's part by its folder, relative to `root`; on one host, the checkpoint itself.
 std::map<fs::path, Checkpoint> parts_of(const fs::path& root, const Checkpoint& whole);
+
+/// A host's newest checkpoint, up to a step if one is given.
+using FindPart =
+    std::function<std::optional<Checkpoint>(std::size_t host, std::optional<std::int64_t> latest)>;
+/// Each saving host's part of the newest step that all have; none if there is no such step.
+std::vector<Checkpoint> newest_common(const Slice& slice, std::optional<std::int64_t> latest,
+                                      const FindPart& find);
 
 }  // namespace tpu_run

@@ -60,7 +60,7 @@ class EventIntake {
   /// The latest that added a path to it; empty if none has since they were joined.
   std::string joining_event_;
   std::deque<Committer::InlineSave> inline_saves_;
-  std::uint64_t inline_count_ = 0;
+  std::optional<std::int64_t> last_inline_step_;
   std::vector<ReportedSave> file_saves_;
 };
 

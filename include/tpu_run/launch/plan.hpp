@@ -66,6 +66,8 @@ struct Resumption {
   Strings changes;
   /// The last attempt saved at the target, and only lacked its end.
   bool nothing_to_run = false;
+  /// Of a whole slice: each saving host's part of the checkpoint.
+  std::vector<Checkpoint> parts;
 };
 
 /// All that an attempt needs. Making one changes nothing on disk; every refusal happens there.

@@ -13,7 +13,8 @@ Committer::Committer(Options options, const AppendLog& events, Console& console)
       committed_step_(options_.restored_step) {}
 
 void Committer::submit_inline(InlineSave save) {
-  submit({{{.step = save.step}}, std::move(save.event), save.number});
+  submit(
+      {{{.step = save.saved.step}}, std::move(save.event), save.saved.previous, save.is_landmark});
 }
 
 void Committer::submit_files(ReportedSave save) { submit({std::move(save), ""}); }
@@ -35,7 +36,7 @@ void Committer::submit(Waiting waiting) {
     });
     ++unfinished_file_saves_;
   } else if (count >= 2 && !waiting_[count - 2].event.empty() &&
-             !waiting_[count - 1].event.empty() && !is_landmark(waiting_[count - 2].number)) {
+             !waiting_[count - 1].event.empty() && !waiting_[count - 2].is_landmark) {
     waiting_.erase(waiting_.end() - 2);
   }
   waiting_.push_back(std::move(waiting));
@@ -87,7 +88,7 @@ void Committer::work() {
     do {
       batch.push_back(std::move(waiting_.front()));
       waiting_.pop_front();
-    } while (!in_files && !is_landmark(batch.back().number) && !waiting_.empty() &&
+    } while (!in_files && !batch.back().is_landmark && !waiting_.empty() &&
              !waiting_.front().event.empty());
     lock.unlock();
     std::optional<Error> failure;
@@ -119,8 +120,8 @@ void Committer::commit_files(ReportedSave& save) {
     if (stamp && (save.checkpoint.copied || !stamp->may_have_changed_since(unix_time_s())))
       digests_.remember(path, digest, *stamp);
   }
-  commit({save.checkpoint});
-  if (options_.pact != nullptr) options_.pact->offer(save.checkpoint.step);
+  const auto previous = commit({save.checkpoint});
+  if (options_.pact != nullptr) options_.pact->offer({save.checkpoint.step, previous});
   warn_if_next_will_not_fit(save);
 }
 
@@ -133,22 +134,21 @@ void Committer::commit_inline(const std::vector<Waiting>& batch) {
                            .state_at_top = options_.state_at_top,
                            .leaves = options_.state_at_top ? Json() : std::move(event["leaves"])});
   }
-  commit(std::move(checkpoints));
+  const auto previous = commit(std::move(checkpoints));
   const auto& last = batch.back();
-  const bool keeps_up = last.number == std::exchange(committed_number_, last.number) + batch.size();
   // While it skips, any other save is one that the other hosts are likely to skip.
-  if (options_.pact != nullptr && (keeps_up || is_landmark(last.number)))
-    options_.pact->offer(last.save.checkpoint.step);
+  if (options_.pact != nullptr && (batch.front().previous_step == previous || last.is_landmark))
+    options_.pact->offer({last.save.checkpoint.step, last.previous_step});
 }
 
-void Committer::commit(std::vector<Checkpoint> checkpoints) {
+std::int64_t Committer::commit(std::vector<Checkpoint> checkpoints) {
   for (auto& checkpoint : checkpoints) checkpoint.identity = options_.identity;
   events_.sync();
   if (!store_) store_.emplace(options_.root, options_.keep);
   if (options_.pact != nullptr) store_->hold(options_.pact->held());
   store_->commit(std::move(checkpoints));
   const std::lock_guard lock(mutex_);
-  committed_step_ = store_->newest_step();
+  return std::exchange(committed_step_, store_->newest_step()).value_or(0);
 }
 
 void Committer::warn_if_next_will_not_fit(const ReportedSave& save) {

@@ -168,14 +168,16 @@ void roll_back_to(const fs::path& root, std::int64_t attempt, const RestorePoint
     const auto live = fs::path(kCheckpointsFolder) / path;
     if (torn_files == TornFiles::leave && fs::is_regular_file(root / live)) return false;
     set_aside(live);
-    log_info(fmt::format("{} is unfinished or newer than the resume's checkpoint; it is now in {}/",
-                         live.string(), kSetAsideFolder));
+    log_info(fmt::format(
+        "{} is unfinished, damaged or newer than the resume's checkpoint; it is now in {}/",
+        live.string(), kSetAsideFolder));
     return true;
   };
   const auto& restored = point.checkpoint;
   for (const auto& [step, checkpoint] : read_checkpoints(root)) {
-    if (!checkpoint.is_inline() && (!restored || step > restored->step))
-      forget_elsewhere(root, checkpoint.paths());
+    if (checkpoint.is_inline() || (restored && step <= restored->step)) continue;
+    forget_elsewhere(root, checkpoint.paths());
+    if (checkpoint.copied) set_aside(checkpoint.files_folder());
   }
   for (const auto& rejected : point.rejected) set_aside(rejected.record);
   if (restored && point.record != kCheckpointFile)

@@ -8,20 +8,31 @@
 namespace tpu_run {
 namespace {
 
-// Bounds the room that is taken where some host never answers.
-constexpr std::size_t kMostOpenOffers = 2;
+constexpr std::size_t kMostOpenOffers = 8;
+// A host that has offered nothing yet may never save at all.
+constexpr std::size_t kMostOffersToSilence = 2;
+constexpr std::int64_t kLandmarksPerDoubling = 16;
 
 }  // namespace
 
-bool is_landmark(std::uint64_t number) {
-  return number != 0 && (number >> std::countr_zero(number)) < 32;
+bool SavedStep::is_on_grid(std::int64_t spacing) const {
+  const auto shift =
+      std::bit_width(static_cast<std::uint64_t>(std::max<std::int64_t>(spacing, 1))) - 1;
+  return step >> shift > previous >> shift;
 }
 
-void SavePact::offer(std::int64_t step) {
+bool SavePact::is_landmark(const SavedStep& save) const {
+  return save.is_on_grid((save.step - start_) / kLandmarksPerDoubling);
+}
+
+void SavePact::offer(const SavedStep& save) {
   const std::lock_guard lock(mutex_);
-  if (step <= settled_.decided || open_.size() >= kMostOpenOffers || !open_.insert(step).second)
+  const auto lead = save.step - settled_.decided;
+  const auto most = settled_.decided == start_ ? kMostOffersToSilence : kMostOpenOffers;
+  if (lead <= 0 || !save.is_on_grid(lead / 2) || open_.size() >= most ||
+      !open_.insert(save.step).second)
     return;
-  untaken_.push_back(step);
+  untaken_.push_back(save.step);
   write_all(news_.writer.get(), "!", "a pipe");
 }
 

@@ -100,9 +100,8 @@ std::vector<Job> jobs_for(const Parcel& parcel, const Placement& placement) {
     own.resume = job.resume && is_dossier(host_folder(plan.root, index));
     if (!own.resume) own.allow_change.clear();
     own.follows_leader = index > 0 && shares_folder(plan);
-    if (plan.restored() != nullptr)
-      own.slice_part =
-          read_part(plan.root, *plan.restored(), own.follows_leader ? 0 : index).serialize();
+    if (plan.resumption && !plan.resumption->parts.empty())
+      own.slice_part = plan.resumption->parts.at(own.follows_leader ? 0 : index).serialize();
     // A rehearsal's interruption goes by the saves, which only the first host sees.
     if (plan.interruption && own.follows_leader) own.interruption = to_string(Interruption::none);
   }

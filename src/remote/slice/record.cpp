@@ -31,26 +31,17 @@ std::optional<Checkpoint> saved_by(const fs::path& folder, std::optional<std::in
   return std::nullopt;
 }
 
-/// Each host's part of the newest step that all have; none if there is no such step.
 std::vector<Checkpoint> common_parts(const fs::path& root, const Slice& slice,
                                      std::optional<std::int64_t> step = std::nullopt) {
-  std::vector<Checkpoint> parts;
   for (std::size_t index = 0; index < slice.saving_hosts(); ++index) {
     // What a host that never opened this attempt has past its start belongs to another history.
     const auto run = try_read_json(host_folder(root, index) / kRunFile);
     if (member(run, "attempt") != slice.hosts[index].attempt)
       step = std::min(step.value_or(INT64_MAX), Dossier(root).stored_run().resume_step);
   }
-  while (parts.size() < slice.saving_hosts()) {
-    auto part = saved_by(host_folder(root, parts.size()), step);
-    if (!part) return {};
-    if (std::exchange(step, part->step) != part->step && !parts.empty()) {
-      parts.clear();
-    } else {
-      parts.push_back(std::move(*part));
-    }
-  }
-  return parts;
+  return newest_common(slice, step, [&](std::size_t index, std::optional<std::int64_t> latest) {
+    return saved_by(host_folder(root, index), latest);
+  });
 }
 
 /// In a shared folder: the last step saved by all the other hosts that report their saves.
@@ -202,6 +193,9 @@ void open_slice(const Plan& plan, const Slice& slice) {
   run.opened_at = unix_time_s();
   write_records(plan, run, {{"schema_version", kSchemaVersion}, {"slice", slice}});
   fs::create_directories(plan.root / kHostsFolder);
+  if (plan.resumption && plan.restored() != nullptr &&
+      newest_checkpoint_step(plan.root) != plan.resume_step())
+    commit_parts(plan.root, plan.resumption->parts, plan.restored()->identity);
 }
 
 std::optional<std::int64_t> commit_common_step(const fs::path& root, const Slice& slice) {

@@ -35,11 +35,10 @@ class Committer {
   ~Committer() { finish(); }
 
   struct InlineSave {
-    std::int64_t step;
+    SavedStep saved;
     /// The line that holds the state.
     std::string event;
-    /// Counts the attempt's inline saves where there is a pact; otherwise 0.
-    std::uint64_t number;
+    bool is_landmark = false;
   };
   /// Of those waiting, only the last two and the pact's landmarks are committed.
   void submit_inline(InlineSave save);
@@ -58,13 +57,16 @@ class Committer {
   struct Waiting {
     ReportedSave save;
     std::string event;  ///< Empty for a save in files.
-    std::uint64_t number = 0;
+    /// These two only for an inline save.
+    std::int64_t previous_step = 0;
+    bool is_landmark = false;
   };
   void submit(Waiting waiting);
   void work();
   void commit_files(ReportedSave& save);
   void commit_inline(const std::vector<Waiting>& batch);
-  void commit(std::vector<Checkpoint> checkpoints);
+  /// Returns the step that was the newest before.
+  std::int64_t commit(std::vector<Checkpoint> checkpoints);
   void warn_if_next_will_not_fit(const ReportedSave& save);
 
   Options options_;
@@ -72,7 +74,6 @@ class Committer {
   Console& console_;
   std::optional<CheckpointStore> store_;
   KnownDigests digests_;
-  std::uint64_t committed_number_ = 0;
   bool warned_of_space_ = false;
   std::optional<std::int64_t> submitted_step_;
 

@@ -13,9 +13,15 @@ namespace tpu_run {
 // The hosts of a slice can be far apart in their steps, and must not prune away the last one that
 // they all have. So each offers a few of its saves, and holds them until the others have answered.
 
-/// Hosts that save faster than their disks skip saves, each its own. None skips these, by their
-/// number in the attempt: sixteen for each doubling of it.
-bool is_landmark(std::uint64_t number);
+struct SavedStep {
+  std::int64_t step = 0;
+  /// The step of the job's save before it, whether or not that was committed.
+  std::int64_t previous = 0;
+
+  /// Whether it is the first to pass a multiple of the greatest power of two within `spacing`.
+  /// Such grids nest, so hosts that thin out their saves by different spacings keep the same ones.
+  [[nodiscard]] bool is_on_grid(std::int64_t spacing) const;
+};
 
 struct Settlement {
   /// The newest step that every host holds; 0 for none.
@@ -28,10 +34,12 @@ struct Settlement {
 /// One host's side. For any thread.
 class SavePact {
  public:
-  explicit SavePact(std::int64_t resume_step) : settled_{resume_step, resume_step} {}
+  explicit SavePact(std::int64_t resume_step) : start_(resume_step), settled_{start_, start_} {}
 
-  /// For a save that is committed. It is offered, unless too many wait for an answer.
-  void offer(std::int64_t step);
+  /// Hosts that save faster than their disks skip saves, each its own. None may skip these.
+  [[nodiscard]] bool is_landmark(const SavedStep& save) const;
+  /// For a save that is committed. The further this host is ahead, the fewer are offered.
+  void offer(const SavedStep& save);
   /// The steps that must not be pruned.
   [[nodiscard]] std::set<std::int64_t> held() const;
 
@@ -41,6 +49,7 @@ class SavePact {
   void settle(const Settlement& settlement);
 
  private:
+  const std::int64_t start_;
   mutable std::mutex mutex_;
   Settlement settled_;
   std::set<std::int64_t> open_;
