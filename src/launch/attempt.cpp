@@ -192,8 +192,9 @@ class Attempt {
   }
 
   void roll_back(const Resumption& resumption) const {
-    // Or all that a host held for the slower ones would pile up in set-aside/.
-    if (plan_.in_slice())
+    // Or all that a host held for the slower ones would pile up in set-aside/. After damage, or
+    // with no common step, they may be all that a repair has to go by.
+    if (plan_.in_slice() && plan_.restored() != nullptr && !resumption.went_back)
       CheckpointStore(plan_.root, plan_.config.keep).prune_after(plan_.resume_step());
     for (const auto& rejected : resumption.point.rejected) {
       if (!fs::exists(plan_.root / rejected.record)) continue;

@@ -1,6 +1,5 @@
 #include "tpu_run/launch/resumption.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include "tpu_run/dossier/differences.hpp"
@@ -86,39 +85,45 @@ Resumption resume_in_slice(const Dossier& dossier, const RunRecord& previous, co
   return {.previous = previous,
           .point = point,
           .mismatches = audit.mismatches,
-          .nothing_to_run = plan.config.steps && step >= plan.config.steps};
+          .nothing_to_run = plan.config.steps && step >= plan.config.steps,
+          .went_back = plan.assignment->slice_went_back};
 }
 
-bool is_among(const Strings& mismatches, const fs::path& folder, const Checkpoint& part) {
-  const auto paths = part.paths();
-  return std::ranges::any_of(mismatches, [&](const std::string& mismatch) {
-    const fs::path path = mismatch.substr(0, mismatch.rfind(" ("));
-    return contains(paths, path.lexically_relative(folder).string());
-  });
+Strings mismatches_of_host(const Strings& mismatches, std::size_t index) {
+  const auto prefix = host_folder("", index).string() + '/';
+  Strings own;
+  for (const auto& mismatch : mismatches) {
+    if (mismatch.starts_with(prefix)) own.push_back(mismatch.substr(prefix.size()));
+  }
+  return own;
 }
 
 /// If a host's part is damaged, the whole slice goes back to the last step that is sound on all.
 void find_parts(const Dossier& dossier, const Slice& slice, Resumption& resumption) {
   auto& whole = resumption.point.checkpoint.value();
-  auto& parts = resumption.parts;
-  bool is_damaged = false;
-  for (std::size_t index = 0; index < slice.saving_hosts(); ++index) {
-    parts.push_back(read_part(dossier.root(), whole, index));
-    is_damaged =
-        is_damaged || is_among(resumption.mismatches, host_folder("", index), parts.back());
-  }
-  if (!is_damaged) return;
-  const auto damage = fmt::format("a host's part of step {} is damaged", whole.step);
-  parts =
-      newest_common(slice, whole.step, [&](std::size_t index, std::optional<std::int64_t> step) {
-        return find_restore_point(host_folder(dossier.root(), index), resumption.previous, {}, "",
-                                  0, step)
-            .checkpoint;
-      });
-  if (parts.empty())
-    refuse_without_checkpoint(dossier, damage + ", and they have no earlier one in common");
-  whole = {.step = parts.front().step, .identity = whole.identity};
-  log_warning(fmt::format("{}, so step {} is used", damage, whole.step));
+  std::string damage;
+  const auto find = [&](std::size_t index, std::optional<std::int64_t> step) {
+    const auto mismatches = mismatches_of_host(resumption.mismatches, index);
+    auto part = read_part(dossier.root(), whole, index);
+    // The host reads its part in any case, so only a doubtful one is read here as well.
+    const bool is_doubtful = !mismatches.empty() || resumption.previous.status == Status::crashed;
+    if (step == whole.step && (part.is_inline() || !is_doubtful)) return std::optional(part);
+    const auto folder = host_folder(dossier.root(), index);
+    auto point = find_restore_point(folder, Dossier(folder).stored_run(), mismatches, "", 0, step);
+    if (damage.empty() && (!point.checkpoint || point.checkpoint->step != step))
+      damage = fmt::format(
+          "{}: {}", folder.string(),
+          point.rejected.empty() ? "its checkpoint is missing" : point.rejected.back().why);
+    return point.checkpoint;
+  };
+  resumption.parts = newest_common(slice, whole.step, find);
+  if (resumption.parts.empty())
+    throw Error(damage + "; the hosts have no earlier step in common",
+                "restore that from a copy, or start a new run in another folder");
+  resumption.went_back = resumption.parts.front().step != whole.step;
+  if (!resumption.went_back) return;
+  whole = {.step = resumption.parts.front().step, .identity = whole.identity};
+  log_warning(fmt::format("{}; all hosts go back to step {}", damage, whole.step));
 }
 
 }  // namespace

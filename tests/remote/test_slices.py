@@ -335,15 +335,40 @@ def test_hosts_that_outrun_their_disks_still_share_a_step(cli):
     assert cli.resume("--steps", step + 10).json["updates"] == 10
 
 
-def test_a_damaged_part_sends_all_hosts_back_to_the_step_before(cli, two):
-    job = cli.job(f'{SAVES_UP_TO}echo "from $step"; save_to $TPU_RUN_STEPS')
-    cli.launch(*two, "--set", "env.KIND=files", "--steps", 3, *job)
-    cli.write("run/hosts/1/checkpoints/step-3", "damaged")
-    result = cli.resume("--steps", 4)
-    assert "step 3 is damaged, so step 2 is used" in result.err
+@pytest.mark.parametrize("damaged", ["checkpoints/step-3", "checkpoint.json"])
+def test_a_damaged_part_sends_all_hosts_back_and_deletes_nothing(cli, two, damaged):
+    job = cli.job(
+        f'{SAVES_UP_TO}echo "from $step"; [ $step != 0 ] || save_to $((5 - 2 * TPU_RUN_HOST_INDEX))'
+    )
+    cli.launch(*two, "--set", "env.KIND=files", "--set", "checkpoints.keep=5", *job)
+    cli.write(f"run/hosts/1/{damaged}", "damaged")
+    result = cli.resume()
+    assert "run/hosts/1: " in result.err and "all hosts go back to step 2" in result.err
     assert sorted(cli("logs", "run").out.splitlines()) == ["[0] from 2", "[1] from 2"]
-    assert result.json["checkpoint_step"] == 4
-    assert (cli.run_dir / "hosts/1/checkpoints/step-3").read_text() == "3\n"
+    assert result.json["checkpoint_step"] == 2
+    aside = cli.run_dir / "hosts/0/set-aside/attempt-0001/checkpoints"
+    assert sorted(path.name for path in aside.iterdir()) == ["step-3", "step-4", "step-5"]
+
+
+def test_a_part_that_a_crash_damaged_sends_all_hosts_back(cli):
+    job = cli.job(f"{SAVES_UP_TO}[ $step = 0 ] || exit 0; save_to 3; sleep 1000")
+    launcher = cli.start_launch("--hosts", 2, "--set", "env.KIND=files", *job)
+    wait_for_text(cli.run_dir / "checkpoint.json", '"step":3')
+    launcher.kill()
+    launcher.wait()
+    wait_for(lambda: all(cli.status(f"run/hosts/{index}")["status"] == "crashed" for index in "01"))
+    cli.write("run/hosts/1/checkpoints/step-3", "")
+    assert cli.resume().json["checkpoint_step"] == 2
+
+
+def test_a_slice_that_starts_over_deletes_no_save(cli):
+    failed = cli.temp / "failed"
+    job = cli.job(
+        f"{SAVES_UP_TO}if {ON_FIRST} && [ ! -e {failed} ]; then save_to 3; touch {failed}; exit 1; fi"
+    )
+    flags = ("--set", "env.KIND=files", "--set", "checkpoints.keep=5", "--set", "retries=1")
+    cli.launch("--hosts", 2, *flags, *job)
+    assert len(list(cli.run_dir.glob("hosts/0/set-aside/*/checkpoints/*"))) == 3
 
 
 def test_copies_that_were_given_up_do_not_stay_among_the_commits(cli):

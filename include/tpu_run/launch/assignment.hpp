@@ -38,6 +38,7 @@ struct Assignment {
   Variables variables;
   /// In a slice: the step that every host has saved, or 0.
   std::optional<std::int64_t> slice_step;
+  bool slice_went_back = false;
 
   /// The slice's record of that step for this host, if any.
   std::optional<Checkpoint> slice_part;

@@ -68,6 +68,8 @@ struct Resumption {
   bool nothing_to_run = false;
   /// Of a whole slice: each saving host's part of the checkpoint.
   std::vector<Checkpoint> parts;
+  /// For a slice and its hosts: a later step was common to all, and a part of it is damaged.
+  bool went_back = false;
 };
 
 /// All that an attempt needs. Making one changes nothing on disk; every refusal happens there.

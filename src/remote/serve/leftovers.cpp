@@ -88,11 +88,11 @@ bool copy_whole(const fs::path& from, const fs::path& to, bool may_link) {
   std::error_code error;
   fs::create_directories(to.parent_path(), error);
   fs::remove(draft, error);
-  if (may_link && fs::space(to.parent_path(), error).available / 2 < fs::file_size(from, error)) {
-    fs::create_hard_link(from, draft, error);
-  } else {
-    fs::copy_file(from, draft, error);
-  }
+  const bool links =
+      may_link && fs::space(to.parent_path(), error).available / 2 < fs::file_size(from, error);
+  if (links) fs::create_hard_link(from, draft, error);
+  // No link reaches another file system.
+  if (!links || error) fs::copy_file(from, draft, error);
   if (!error) fs::rename(draft, to, error);
   const bool is_whole = !error;
   // Renaming one link over another to the same file leaves both.

@@ -96,6 +96,7 @@ class Runner {
       };
     }
     if (job_.in_slice) assignment.slice_step = job_.slice_step;
+    assignment.slice_went_back = job_.slice_went_back;
     if (job_.follows_leader) assignment.leader_root.emplace();
     if (!job_.slice_part.empty())
       assignment.slice_part = read_checkpoint(as_file(kCheckpointFile, job_.slice_part));

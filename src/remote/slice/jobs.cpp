@@ -90,6 +90,7 @@ std::vector<Job> jobs_for(const Parcel& parcel, const Placement& placement) {
   job.password = random_hex(16);
   job.host_count = placement.size();
   job.slice_step = plan.resume_step();
+  job.slice_went_back = plan.resumption && plan.resumption->went_back;
   job.not_ours.clear();
   // The slice retries as a whole; and a host that is one save ahead must still have the one before.
   job.config["retries"] = 0;

@@ -193,8 +193,7 @@ void open_slice(const Plan& plan, const Slice& slice) {
   run.opened_at = unix_time_s();
   write_records(plan, run, {{"schema_version", kSchemaVersion}, {"slice", slice}});
   fs::create_directories(plan.root / kHostsFolder);
-  if (plan.resumption && plan.restored() != nullptr &&
-      newest_checkpoint_step(plan.root) != plan.resume_step())
+  if (plan.resumption && plan.resumption->went_back)
     commit_parts(plan.root, plan.resumption->parts, plan.restored()->identity);
 }
 

@@ -20,7 +20,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tenancy, bucket, patience_s, guard_folder, cl
 TPU_RUN_MESSAGE(Opening, name, brings_job, local_root)
 TPU_RUN_MESSAGE(Job, config, secrets, masked, git, recovery, setup, setup_content, setup_timeout,
                 resume, allow_change, not_ours, interruption, host_count, in_slice, password,
-                slice_step, follows_leader, slice_part, inputs, shares_folder, tenancy)
+                slice_step, slice_went_back, follows_leader, slice_part, inputs, shares_folder,
+                tenancy)
 TPU_RUN_MESSAGE(Orders, go, stop, abort)
 
 namespace {

@@ -57,6 +57,7 @@ struct Job {
   /// What the launchers of a slice know each other by.
   std::string password;
   std::int64_t slice_step = 0;
+  bool slice_went_back = false;
   bool follows_leader = false;
   /// The slice's record of that step for this host, if any.
   std::string slice_part;
