@@ -76,10 +76,10 @@ utsname own_names() {
 
 }  // namespace
 
-Fd listen_on_free_port(const std::string& like_address) {
-  Endpoint end(like_address);
+Fd listen_on_free_port(const std::string& address, ListenOn which) {
+  Endpoint end(address);
   auto socket = new_socket(end);
-  if ((is_loopback(like_address) && ::bind(socket.get(), end.get(), end.size) != 0) ||
+  if ((which == ListenOn::that_address && ::bind(socket.get(), end.get(), end.size) != 0) ||
       ::listen(socket.get(), SOMAXCONN) != 0)
     throw os_error("find", "a free port");
   return socket;
@@ -108,7 +108,8 @@ std::vector<int> free_ports(std::size_t count) {
   std::vector<Fd> held;
   std::vector<int> ports;
   while (ports.size() < count)
-    ports.push_back(port_of(held.emplace_back(listen_on_free_port("0.0.0.0"))));
+    ports.push_back(
+        port_of(held.emplace_back(listen_on_free_port("0.0.0.0", ListenOn::that_address))));
   return ports;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,8 @@ namespace tpu_run {
 // TCP with numeric addresses. No socket blocks, and a peer that vanishes is noticed within a
 // minute.
 
-/// On every address of the same family as this one, unless it is a loopback address.
-Fd listen_on_free_port(const std::string& like_address);
+enum class ListenOn : std::uint8_t { that_address, all_of_its_family };
+Fd listen_on_free_port(const std::string& address, ListenOn which);
 int port_of(const Fd& listener);
 /// Closed if nobody is waiting.
 Fd accept_from(const Fd& listener);

@@ -152,7 +152,9 @@ class Runner {
     Fd listener;
     if (ticket_.index() == 0) {
       const auto address = own_address(ticket_);
-      listener = listen_on_free_port(address);
+      // The others may be given another of its addresses.
+      listener = listen_on_free_port(
+          address, ticket_.is_local() ? ListenOn::that_address : ListenOn::all_of_its_family);
       state_.offer = {address, free_ports(kSlicePorts), port_of(listener),
                       fs::weakly_canonical(fs::absolute(ticket_.dossier()))};
     }
