@@ -36,7 +36,7 @@ target_link_libraries(tpu_run PUBLIC tpu_run_libraries)
 target_compile_definitions(tpu_run PUBLIC TPU_RUN_VERSION="${PROJECT_VERSION}")
 # A fused multiply-add would make the native worker's floats depend on the processor.
 target_compile_options(tpu_run PUBLIC -ffp-contract=off)
-target_precompile_headers(tpu_run PRIVATE <nlohmann/json.hpp> <fmt/core.h> <chrono>
+target_precompile_headers(tpu_run PRIVATE <tpu_run/os/json_conversions.hpp> <fmt/core.h> <chrono>
                           <condition_variable> <filesystem> <future> <set> <thread>)
 
 add_executable(tpu-run src/cli/main.cpp)

@@ -16,7 +16,8 @@ target_include_directories(fuzz_parsers PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(fuzz_parsers PRIVATE TPU_RUN_VERSION="${PROJECT_VERSION}"
                            _GLIBCXX_ASSERTIONS)
 target_link_libraries(fuzz_parsers PRIVATE tpu_run_libraries)
-target_precompile_headers(fuzz_parsers PRIVATE <nlohmann/json.hpp> <fmt/core.h> <filesystem>)
+target_precompile_headers(fuzz_parsers PRIVATE <tpu_run/os/json_conversions.hpp> <fmt/core.h>
+  <filesystem>)
 # Optimising every file would double the build; most of a run is spent in these.
 set_source_files_properties(${src}/os/json.cpp ${src}/os/text.cpp ${src}/dossier/event.cpp
                             PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)

@@ -1,23 +1,11 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 
-NLOHMANN_JSON_NAMESPACE_BEGIN
-template <class Value>
-struct adl_serializer<std::optional<Value>> {
-  static void to_json(json& to, const std::optional<Value>& from) {
-    to = from ? json(*from) : json();
-  }
-  static void from_json(const json& from, std::optional<Value>& to) {
-    to = from.is_null() ? std::nullopt : std::optional(from.get<Value>());
-  }
-};
-NLOHMANN_JSON_NAMESPACE_END
+#include "tpu_run/os/json_conversions.hpp"
 
 namespace tpu_run {
 

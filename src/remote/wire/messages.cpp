@@ -36,13 +36,17 @@ void to_json(Json& json, const HostState& value) { json = UncheckedState{value};
 
 // Unlike the other messages, this one comes from a host.
 void from_json(const Json& json, HostState& value) {
+  // The library casts any number to an enum.
+  if (const auto& stage = member(json, "stage");
+      !stage.is_number_integer() || stage < 0 ||
+      stage > static_cast<int>(HostState::Stage::refused))
+    throw nonsense_from_other_end();
   try {
     value = json.get<UncheckedState>();
   } catch (const Json::exception&) {
     throw nonsense_from_other_end();
   }
-  if (value.stage > HostState::Stage::refused || value.attempt < 0 || value.attempt > kMaxAttempts)
-    throw nonsense_from_other_end();
+  if (value.attempt < 0 || value.attempt > kMaxAttempts) throw nonsense_from_other_end();
 }
 
 HostState refusal(const std::exception& why) {
