@@ -105,15 +105,18 @@ void find_parts(const Dossier& dossier, const Slice& slice, Resumption& resumpti
   const auto find = [&](std::size_t index, std::optional<std::int64_t> step) {
     const auto mismatches = mismatches_of_host(resumption.mismatches, index);
     auto part = read_part(dossier.root(), whole, index);
-    // The host reads its part in any case, so only a doubtful one is read here as well.
-    const bool is_doubtful = !mismatches.empty() || resumption.previous.status == Status::crashed;
-    if (step == whole.step && (part.is_inline() || !is_doubtful)) return std::optional(part);
     const auto folder = host_folder(dossier.root(), index);
+    // Its job may have torn it before the seal, which no audit shows.
+    if (step == whole.step &&
+        (part.is_inline() || (mismatches.empty() && resumption.previous.status != Status::crashed &&
+                              damaged_files(folder, part).empty())))
+      return std::optional(part);
     auto point = find_restore_point(folder, Dossier(folder).stored_run(), mismatches, "", 0, step);
+    std::erase_if(point.rejected, [](const auto& rejected) { return rejected.is_only_ahead; });
     if (damage.empty() && (!point.checkpoint || point.checkpoint->step != step))
       damage = fmt::format(
           "{}: {}", folder.string(),
-          point.rejected.empty() ? "its checkpoint is missing" : point.rejected.back().why);
+          point.rejected.empty() ? "its checkpoint is missing" : point.rejected.front().why);
     return point.checkpoint;
   };
   resumption.parts = newest_common(slice, whole.step, find);

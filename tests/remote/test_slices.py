@@ -361,6 +361,23 @@ def test_a_part_that_a_crash_damaged_sends_all_hosts_back(cli):
     assert cli.resume().json["checkpoint_step"] == 2
 
 
+@pytest.mark.parametrize(("torn", "code"), [("step-3", 0), ("step-?", 2)])
+def test_a_part_that_its_job_tore_before_the_seal(cli, torn, code):
+    gate = cli.temp / "gate"
+    tear = f'for file in "$TPU_RUN_CHECKPOINT_DIR"/{torn}; do : > "$file"; done; exit 1'
+    job = cli.job(
+        f"{SAVES_UP_TO}[ $step = 0 ] || exit 0; save_to 3; await -e {gate}\n"
+        f"if ! {ON_FIRST}; then {tear}; fi"
+    )
+    launcher = cli.start_launch("--hosts", 2, "--set", "env.KIND=files", *job)
+    wait_for_text(cli.run_dir / "checkpoint.json", '"step":3')
+    gate.touch()
+    cli.finish(launcher, 1)
+    result = cli.resume(code=code)
+    assert "run/hosts/1: the checkpoint of step 3 is damaged" in result.err
+    assert cli.status()["checkpoint_step"] == (3 if code else 2)
+
+
 def test_a_slice_that_starts_over_deletes_no_save(cli):
     failed = cli.temp / "failed"
     job = cli.job(

@@ -133,7 +133,9 @@ RestorePoint find_restore_point(const fs::path& root, const RunRecord& run,
       auto checkpoint = read_checkpoint(root / record);
       if (slice_step && checkpoint.step > slice_step) {
         point.rejected.push_back(
-            {record, fmt::format("not every host saved step {}", checkpoint.step)});
+            {record,
+             fmt::format("step {} is past the last that is sound on every host", checkpoint.step),
+             true});
         continue;
       }
       if (point.rejected.empty() && !checkpoint.is_inline() &&
@@ -155,6 +157,8 @@ RestorePoint find_restore_point(const fs::path& root, const RunRecord& run,
   }
   if (crashed && pruned_step)
     point.checkpoint = adopt_uncommitted(root, run, layout, layout_offset, *pruned_step);
+  if (slice_step && point.checkpoint && point.checkpoint->step > slice_step)
+    point.checkpoint.reset();
   return point;
 }
 

@@ -13,6 +13,7 @@ struct RestorePoint {
   struct Rejected {
     std::string record;
     std::string why;
+    bool is_only_ahead = false;
   };
   std::optional<Checkpoint> checkpoint;
   /// Relative to the dossier. Empty for a save that a crash left finished but not yet committed.
