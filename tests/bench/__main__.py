@@ -13,7 +13,7 @@ from harness import Cli, offline
 
 from .measure import BENCHMARKS, PEER_BENCHMARKS, SETTINGS
 
-# It rents 18 times, which takes a third as long as all the others together.
+# It rents 30 times, which takes nearly half as long as all the others together.
 LONG = "cloud"
 
 for module in pkgutil.iter_modules([str(Path(__file__).parent)]):

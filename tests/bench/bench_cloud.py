@@ -17,7 +17,7 @@ from .bench_training import LOOP
 from .measure import Row, benchmark, medians
 
 # Either side notices READY by polling, so the time to provision varies from round to round.
-PROVISION_S = (8, 11, 14)
+PROVISION_S = (8, 9.5, 11, 12.5, 14)
 JOB = 'date +%s.%N > "$HOME/started"; echo done; date +%s.%N > "$HOME/ended"'
 REGION = ZONE.rpartition("-")[0]
 
