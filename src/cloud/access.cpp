@@ -32,6 +32,16 @@ std::string path_option(const char* name, const fs::path& path) {
   return fmt::format("{}=\"{}\"", name, replace_all(escaped, "%", "%%"));
 }
 
+void store_hosts(const fs::path& folder, const std::vector<Host>& hosts) {
+  auto stored = Json::array();
+  for (const auto& host : hosts)
+    stored.push_back({{"destination", host.destination},
+                      {"ssh_arguments", host.ssh_arguments},
+                      {"internal_address", host.internal_address},
+                      {"label", host.label}});
+  write_atomically(folder, kHostsFile, pretty_json({{"hosts", stored}}));
+}
+
 /// Connects to the machines, through all the "not yet" of a VM that has just started.
 class Approach {
  public:
@@ -43,9 +53,10 @@ class Approach {
         user_(std::move(user)),
         ready_(std::move(ready)),
         interrupts_(interrupts),
-        reports_(ready_.machines.size()) {}
+        reports_(ready_.machines.size()),
+        logins_(ready_.machines.size()) {}
 
-  std::vector<Host> run(bool keys_are_hidden) {
+  Logins run(bool keys_are_hidden) {
     Meter meter(rental_.ledger);
     Lookout lookout(rental_.gcloud, rental_.ledger);
     const double started_at = monotonic_s();
@@ -67,7 +78,8 @@ class Approach {
       log_warning("the host keys were not verified: the first ones are now pinned");
     judge_guards();
     trusts_first_use_ = false;
-    return hosts();
+    store_hosts(rental_.folder, hosts());
+    return std::move(logins_);
   }
 
  private:
@@ -149,10 +161,13 @@ class Approach {
     parallel_for(all.size(), kMostHostsAtOnce, [&](std::size_t i) {
       if (reports_[i]) return;
       const bool has_guard = !rental_.ledger.is_borrowed;
-      results[i] =
-          run_on_host(all[i], has_guard ? guard_query(lease_) : Strings{"true"}, kSshTimeoutS);
-      if (has_guard) reports_[i] = read_guard_report(results[i].out);
-      if (!has_guard && results[i].succeeded()) reports_[i] = {"", lease_.lifetime_s};
+      auto login = std::make_unique<Connection>(all[i], Prompts::never,
+                                                has_guard ? guard_query(lease_) : Strings{});
+      results[i] = login->await_answer(kSshTimeoutS, [&] { return interrupts_.count() > 0; });
+      if (!login->was_reached()) return;
+      reports_[i] =
+          has_guard ? read_guard_report(results[i].out) : GuardReport{"", lease_.lifetime_s};
+      if (reports_[i]) logins_[i] = std::move(login);
     });
     std::optional<Error> obstacle;
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -200,6 +215,7 @@ class Approach {
   Observation ready_;
   Interrupts& interrupts_;
   std::vector<std::optional<GuardReport>> reports_;
+  Logins logins_;
   bool trusts_first_use_ = false;
 };
 
@@ -241,22 +257,15 @@ std::string make_login(Rental& rental, const Order& order, const Preflight& proj
   return kOwnUser;
 }
 
-std::vector<Host> reach(Rental& rental, const Order& order, const Preflight& project,
-                        const std::string& user, Observation ready, Interrupts& interrupts) {
+Logins reach(Rental& rental, const Order& order, const Preflight& project, const std::string& user,
+             Observation ready, Interrupts& interrupts) {
   auto& lease = rental.ledger.leases.back();
   lease.ends_at =
       std::min(lease.ends_at, lease.paid_from.value_or(unix_time_s()) + lease.lifetime_s);
-  auto hosts =
+  auto logins =
       Approach(rental, order, user, std::move(ready), interrupts).run(project.host_keys_hidden);
-  auto stored = Json::array();
-  for (const auto& host : hosts)
-    stored.push_back({{"destination", host.destination},
-                      {"ssh_arguments", host.ssh_arguments},
-                      {"internal_address", host.internal_address},
-                      {"label", host.label}});
-  write_atomically(rental.folder, kHostsFile, pretty_json({{"hosts", stored}}));
   rental.save();
-  return hosts;
+  return logins;
 }
 
 std::vector<Host> hosts_of(const Ledger& ledger) {

@@ -76,14 +76,15 @@ class Sitter {
     if (stint.depot != nullptr) watch_.slice_opened = [this] { tell_bucket(Depot::With::slice); };
   }
 
-  StintEnd run() {
+  StintEnd run(Logins logins) {
     if (stint_.request && unix_time_s() > stop_at_)
       throw Error("the lifetime was used up before the job could start",
                   "raise cloud.lifetime or cloud.max_cost");
     try {
       if (!stint_.request) stint_.started();
-      return judge(stint_.request ? launch_remote(*stint_.request, placement(), watch_)
-                                  : follow_remote(root_, watch_));
+      return judge(stint_.request
+                       ? launch_remote(*stint_.request, placement(), watch_, std::move(logins))
+                       : follow_remote(root_, watch_));
     } catch (const std::exception& exception) {
       const auto* away = dynamic_cast<const StillAway*>(&exception);
       if (away != nullptr) interrupts_.add(away->signal);
@@ -226,8 +227,8 @@ LaunchRequest fix_request(const Plan& plan, const LaunchRequest& request, const 
           .frozen = FrozenSource{folder / kSourceFolder, plan.git}};
 }
 
-StintEnd run_job(Rental& rental, const Stint& stint, Interrupts& interrupts) {
-  return Sitter(rental, stint, interrupts).run();
+StintEnd run_job(Rental& rental, const Stint& stint, Interrupts& interrupts, Logins logins) {
+  return Sitter(rental, stint, interrupts).run(std::move(logins));
 }
 
 void start_countdown(Rental& rental) {

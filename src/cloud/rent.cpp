@@ -40,7 +40,7 @@ class Controller {
         interrupts_(interrupts) {}
 
   void rent_only(Settlement& settlement) {
-    if (!get_machines()) refuse_lost("it is gone");
+    if (get_machines().empty()) refuse_lost("it is gone");
     hold(rental_, depot_, settlement);
   }
 
@@ -55,7 +55,8 @@ class Controller {
     }
     for (;; is_running = false) {
       StintEnd end{.loss = "lost before it was reached"};
-      if (is_running || get_machines()) {
+      auto logins = is_running ? Logins{} : get_machines();
+      if (is_running || !logins.empty()) {
         ledger_.has_job = true;
         rental_.save();
         settlement.attempt([&] {
@@ -64,7 +65,7 @@ class Controller {
               rental_,
               {is_running ? std::nullopt : std::optional(request), ledger_, depot_,
                proposal_.plan.config.grace, false, order_.spot, [&] { dialogue.started(ledger_); }},
-              interrupts_);
+              interrupts_, std::move(logins));
         });
       }
       if (end.outcome) settlement.outcome = end.outcome;
@@ -84,19 +85,20 @@ class Controller {
                                   : fmt::format("go on with `{}`", resume_command(ledger_)));
   }
 
-  /// False if they are lost before they are reached.
-  bool get_machines() {
+  /// None if they are lost before they are reached.
+  Logins get_machines() {
     const auto user = make_login(rental_, order_, project_, interrupts_);
     const Search search{[this](const Ledger& foreseen) {
                           if (depot_ != nullptr) depot_->write(foreseen);
                         },
                         has_lost_one_};
     auto ready = acquire(rental_, order_, project_, search, interrupts_);
-    if (reach(rental_, order_, project_, user, std::move(ready), interrupts_).empty()) return false;
+    auto logins = reach(rental_, order_, project_, user, std::move(ready), interrupts_);
+    if (logins.empty()) return logins;
     const auto& lease = ledger_.leases.back();
     log_info(fmt::format("{} is ready in {}, and ends by itself at {}", lease.name, lease.zone,
                          describe_end(lease.ends_at)));
-    return true;
+    return logins;
   }
 
   /// A dead machine holds quota, and one that only seems dead must never run beside its successor.

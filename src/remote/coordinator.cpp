@@ -68,11 +68,12 @@ Errand Coordinator::errand_for(std::size_t index) const {
 }
 
 Coordinator::Result Coordinator::run(const Parcel* parcel, const std::vector<Job>& jobs,
-                                     std::unique_ptr<Connection> to_first_host) {
-  for (std::size_t index = 0; index < whereabouts_.placement.size(); ++index) {
+                                     Logins logins) {
+  logins.resize(whereabouts_.placement.size());
+  for (std::size_t index = 0; index < logins.size(); ++index) {
     auto errand = errand_for(index);
     errand.parcel = parcel;
-    errand.connection = std::exchange(to_first_host, nullptr);
+    errand.connection = std::move(logins[index]);
     if (parcel != nullptr) errand.job = jobs.at(index);
     links_.emplace_back(std::move(errand), news_.writer.get());
   }

@@ -54,18 +54,20 @@ void require_no_secret(const Plan& plan, const LaunchRequest& request) {
 }
 
 /// Logging in takes about as long as reading a large source, so the two overlap.
-std::unique_ptr<Connection> connect_early(const Placement& placement) {
-  if (placement.hosts.size() != 1) return nullptr;
-  return std::make_unique<Connection>(placement.hosts.front(), Prompts::never);
+Logins connect_early(const Placement& placement, Logins logins) {
+  if (logins.empty() && placement.hosts.size() == 1)
+    logins.push_back(std::make_unique<Connection>(placement.hosts.front(), Prompts::never));
+  return logins;
 }
 
 class RemoteLaunch {
  public:
-  RemoteLaunch(const LaunchRequest& request, const Placement& placement, const Watch& watch)
+  RemoteLaunch(const LaunchRequest& request, const Placement& placement, const Watch& watch,
+               Logins logins)
       : request_(request_for(request, placement)),
         placement_(placement),
         watch_(watch),
-        early_(connect_early(placement)),
+        logins_(connect_early(placement, std::move(logins))),
         plan_(plan_remote(request, placement)),
         parcel_(pack()),
         signals_(SignalInbox::for_stop_requests()) {
@@ -124,7 +126,7 @@ class RemoteLaunch {
     Coordinator::Result result;
     try {
       result = Coordinator(root, whereabouts, Coordinator::Purpose::launch, watch_, signals_)
-                   .run(&*parcel_, jobs, std::move(early_));
+                   .run(&*parcel_, jobs, std::exchange(logins_, {}));
       has_changed_ =
           has_changed_ || result.opened || (folder_ && result.refusal_cause != kNeverStarted);
       if (has_changed_ && folder_) folder_->keep();
@@ -148,7 +150,7 @@ class RemoteLaunch {
   LaunchRequest request_;
   const Placement& placement_;
   const Watch& watch_;
-  std::unique_ptr<Connection> early_;
+  Logins logins_;
   Plan plan_;
   std::optional<Parcel> parcel_;
   SignalInbox signals_;
@@ -192,10 +194,10 @@ Outcome launch_anywhere(const LaunchRequest& request, const Placement& placement
   });
 }
 
-Outcome launch_remote(const LaunchRequest& request, const Placement& placement,
-                      const Watch& watch) {
+Outcome launch_remote(const LaunchRequest& request, const Placement& placement, const Watch& watch,
+                      Logins logins) {
   if (request.resume && request.run_dir) seal_if_left_open(*request.run_dir);
-  return RemoteLaunch(request, placement, watch).run();
+  return RemoteLaunch(request, placement, watch, std::move(logins)).run();
 }
 
 }  // namespace tpu_run

@@ -7,7 +7,7 @@
 #include "tpu_run/cloud/preflight.hpp"
 #include "tpu_run/cloud/rental.hpp"
 #include "tpu_run/cloud/route.hpp"
-#include "tpu_run/remote/host.hpp"
+#include "tpu_run/remote/connection.hpp"
 
 namespace tpu_run::cloud {
 
@@ -20,11 +20,12 @@ std::string make_login(Rental& rental, const Order& order, const Preflight& proj
                        Interrupts& interrupts);
 
 /// Reaches every machine of the last lease, with its host key verified, checks its guard, and sets
-/// the lease's end by that. None if they are lost meanwhile. Throws Error.
-std::vector<Host> reach(Rental& rental, const Order& order, const Preflight& project,
-                        const std::string& user, Observation ready, Interrupts& interrupts);
+/// the lease's end by that. The job can go over the same logins. None if the machines are lost
+/// meanwhile. Throws Error.
+Logins reach(Rental& rental, const Order& order, const Preflight& project, const std::string& user,
+             Observation ready, Interrupts& interrupts);
 
-/// What reach() returned, for a later command. Throws Error if there are none.
+/// The hosts that reach() found, for a later command. Throws Error if there are none.
 std::vector<Host> hosts_of(const Ledger& ledger);
 
 }  // namespace tpu_run::cloud

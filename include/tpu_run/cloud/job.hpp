@@ -47,7 +47,7 @@ struct StintEnd {
   std::string loss;
 };
 /// Sees the job through, until it is home or its machines are lost. Throws Error.
-StintEnd run_job(Rental& rental, const Stint& stint, Interrupts& interrupts);
+StintEnd run_job(Rental& rental, const Stint& stint, Interrupts& interrupts, Logins logins = {});
 
 /// For a rental with --keep whose job has ended: starts the time for which it stays.
 void start_countdown(Rental& rental);

@@ -42,8 +42,7 @@ class Coordinator {
     std::optional<int> signal;
   };
   /// `parcel` and `jobs`, one for each host, are for a launch. Throws StillAway.
-  Result run(const Parcel* parcel = nullptr, const std::vector<Job>& jobs = {},
-             std::unique_ptr<Connection> to_first_host = {});
+  Result run(const Parcel* parcel = nullptr, const std::vector<Job>& jobs = {}, Logins logins = {});
 
  private:
   using Reports = std::vector<Report>;

@@ -8,7 +8,7 @@
 #include "tpu_run/launch/attempt.hpp"
 #include "tpu_run/launch/plan.hpp"
 #include "tpu_run/os/error.hpp"
-#include "tpu_run/remote/host.hpp"
+#include "tpu_run/remote/connection.hpp"
 #include "tpu_run/remote/tenancy.hpp"
 
 namespace tpu_run {
@@ -67,8 +67,10 @@ void require_reachable(const Placement& placement);
 /// Sends the job, runs `setup`, starts it exactly once and mirrors it, through any loss of the
 /// connection. Returns once the local dossier is sealed and matches its manifest; a new run whose
 /// `setup` fails is sealed too, as `failed`. Throws Error while no job has started and the folder
-/// is as it was, and StillAway or another LateError after that.
-Outcome launch_remote(const LaunchRequest& request, const Placement& placement, const Watch& watch);
+/// is as it was, and StillAway or another LateError after that. It makes the `logins` that it
+/// lacks.
+Outcome launch_remote(const LaunchRequest& request, const Placement& placement, const Watch& watch,
+                      Logins logins = {});
 
 /// The same, or with no hosts an ordinary launch(), to which only `watch.opened` applies.
 Outcome launch_anywhere(const LaunchRequest& request, const Placement& placement,

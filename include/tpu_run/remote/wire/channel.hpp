@@ -57,8 +57,10 @@ class ConnectionLost : public std::runtime_error {
 /// Frames over two descriptors. Every call may throw ConnectionLost.
 class Channel {
  public:
-  /// Once `leave_fd` is readable, nothing waits any more.
-  Channel(int in, int out, int leave_fd = -1) : in_(in), out_(out), leave_fd_(leave_fd) {}
+  Channel(int in, int out) : in_(in), out_(out) {}
+
+  /// Once `fd` is readable, nothing waits any more.
+  void leave_on(int fd) { leave_fd_ = fd; }
 
   /// Buffered until flush(), or until we wait for an answer.
   void send(const Frame& frame);
@@ -78,7 +80,7 @@ class Channel {
 
   int in_;
   int out_;
-  int leave_fd_;
+  int leave_fd_ = -1;
   std::string outgoing_;
   std::string incoming_;
   std::size_t taken_ = 0;

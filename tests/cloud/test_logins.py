@@ -1,0 +1,56 @@
+"""The login that asks the guard is the one that carries the job."""
+
+import shutil
+import signal
+
+import pytest
+
+from harness import is_alive, wait_for
+
+from .driver import DELETE
+
+
+@pytest.fixture
+def wrap_ssh(cloud, cli):
+    """Puts a script in the place of ssh. It has the real one in $ssh, and $asks if it asks the guard."""
+
+    def wrap(body):
+        program = cloud.network.folder / "bin/ssh"
+        program.write_text(
+            f"#!/bin/sh\nssh={shutil.which('ssh')}; cd {cli.temp}\n"
+            f'case "$*" in *inbox/reached*) asks=yes ;; *) asks= ;; esac\n{body}\n'
+        )
+        program.chmod(0o755)
+
+    return wrap
+
+
+@pytest.mark.parametrize("accelerator", ["v6e-1", "v5p-16"])
+def test_the_job_needs_no_login_of_its_own(cloud, cli, wrap_ssh, accelerator):
+    cloud.configure("tpu-vm", accelerator=accelerator)
+    wrap_ssh('echo "${asks:-no}" >> logins; exec $ssh "$@"')
+    assert cloud.run(*cli.job("true")).json["status"] == "completed"
+    assert set((cli.temp / "logins").read_text().split()) == {"yes"}
+
+
+@pytest.mark.parametrize("accelerator", ["v6e-1", "v5p-16"])
+def test_a_login_that_is_lost_after_the_guards_answer_is_made_again(
+    cloud, cli, wrap_ssh, accelerator
+):
+    cloud.configure("tpu-vm", accelerator=accelerator)
+    wrap_ssh('[ -n "$asks" ] || exec $ssh "$@"; $ssh "$@" </dev/null | sed /answered/q; exit 255')
+    assert cloud.run(*cli.job('echo once >> "$HOME/starts"')).json["status"] == "completed"
+    assert {path.read_text() for path in cloud.network.folder.glob("*/home/starts")} == {"once\n"}
+    cloud.assert_clean()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_does_not_wait_for_a_login_that_hangs(cloud, cli, google, wrap_ssh, number):
+    wrap_ssh("echo $$ > pid.new; mv pid.new pid; exec sleep 1000")
+    process = cloud.start_run(*cli.job("true"))
+    wait_for((cli.temp / "pid").exists, "the login")
+    process.send_signal(number)
+    wait_for(lambda: google.called(DELETE), "a delete before the login's own timeout", 25)
+    cli.finish(process, 128 + number)
+    cloud.assert_clean()
+    assert not is_alive(int((cli.temp / "pid").read_text()))
