@@ -9,6 +9,7 @@
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/limits.hpp"
 #include "tpu_run/os/log.hpp"
+#include "tpu_run/os/parallel.hpp"
 
 namespace tpu_run {
 namespace {
@@ -98,28 +99,47 @@ Strings mismatches_of_host(const Strings& mismatches, std::size_t index) {
   return own;
 }
 
+/// A host's newest sound checkpoint, up to a step.
+RestorePoint find_part(const Dossier& dossier, const Resumption& resumption, std::size_t index,
+                       std::int64_t step) {
+  const auto& whole = resumption.point.checkpoint.value();
+  // The slice's own copy of an inline part is all of it.
+  if (auto part = read_part(dossier.root(), whole, index); step == whole.step && part.is_inline())
+    return {std::move(part)};
+  const auto folder = host_folder(dossier.root(), index);
+  auto point = find_restore_point(folder, Dossier(folder).stored_run(),
+                                  mismatches_of_host(resumption.mismatches, index), "", 0, step);
+  std::erase_if(point.rejected, [](const auto& rejected) { return rejected.is_only_ahead; });
+  return point;
+}
+
+/// What is wrong with the first host that lacks the step; empty if none does.
+std::string describe_damage(const fs::path& root, const std::vector<RestorePoint>& points,
+                            std::int64_t step) {
+  for (std::size_t index = 0; index < points.size(); ++index) {
+    const auto& [checkpoint, record, rejected] = points[index];
+    if (!checkpoint || checkpoint->step != step)
+      return fmt::format("{}: {}", host_folder(root, index).string(),
+                         rejected.empty() ? "its checkpoint is missing" : rejected.front().why);
+  }
+  return "";
+}
+
 /// If a host's part is damaged, the whole slice goes back to the last step that is sound on all.
 void find_parts(const Dossier& dossier, const Slice& slice, Resumption& resumption) {
   auto& whole = resumption.point.checkpoint.value();
-  std::string damage;
-  const auto find = [&](std::size_t index, std::optional<std::int64_t> step) {
-    const auto mismatches = mismatches_of_host(resumption.mismatches, index);
-    auto part = read_part(dossier.root(), whole, index);
-    const auto folder = host_folder(dossier.root(), index);
-    // Its job may have torn it before the seal, which no audit shows.
-    if (step == whole.step &&
-        (part.is_inline() || (mismatches.empty() && resumption.previous.status != Status::crashed &&
-                              damaged_files(folder, part).empty())))
-      return std::optional(part);
-    auto point = find_restore_point(folder, Dossier(folder).stored_run(), mismatches, "", 0, step);
-    std::erase_if(point.rejected, [](const auto& rejected) { return rejected.is_only_ahead; });
-    if (damage.empty() && (!point.checkpoint || point.checkpoint->step != step))
-      damage = fmt::format(
-          "{}: {}", folder.string(),
-          point.rejected.empty() ? "its checkpoint is missing" : point.rejected.front().why);
-    return point.checkpoint;
-  };
-  resumption.parts = newest_common(slice, whole.step, find);
+  std::vector<RestorePoint> points(slice.saving_hosts());
+  parallel_for(points.size(), core_count(), [&](std::size_t index) {
+    points[index] = find_part(dossier, resumption, index, whole.step);
+  });
+  const auto damage = describe_damage(dossier.root(), points, whole.step);
+  resumption.parts =
+      newest_common(slice, whole.step, [&](std::size_t index, std::optional<std::int64_t> step) {
+        auto& point = points[index];
+        if (point.checkpoint && point.checkpoint->step > step)
+          point = find_part(dossier, resumption, index, step.value());
+        return point.checkpoint;
+      });
   if (resumption.parts.empty())
     throw Error(damage + "; the hosts have no earlier step in common",
                 "restore that from a copy, or start a new run in another folder");

@@ -44,10 +44,11 @@ bool contradicts_events(const fs::path& root, const RunRecord& run, const Checkp
 /// A framework that keeps one checkpoint deletes ours while we hash its successor.
 std::optional<Checkpoint> adopt_uncommitted(const fs::path& root, const RunRecord& run,
                                             const std::string& layout, int offset,
-                                            std::int64_t newest_committed) {
+                                            std::int64_t newest_committed, std::int64_t latest) {
   std::optional<LayoutWatcher::Found> newest;
   read_event_log(root / kEventsFile, [&](const Event& event) {
-    if (event.kind == Event::Kind::checkpoint && event.has_path && event.step > newest_committed) {
+    if (event.kind == Event::Kind::checkpoint && event.has_path && event.step > newest_committed &&
+        event.step <= latest) {
       newest = {event.step.value_or(0), {json_text(member(event.json(), "path"))}};
     }
   });
@@ -156,9 +157,8 @@ RestorePoint find_restore_point(const fs::path& root, const RunRecord& run,
     point.rejected.push_back({record, why});
   }
   if (crashed && pruned_step)
-    point.checkpoint = adopt_uncommitted(root, run, layout, layout_offset, *pruned_step);
-  if (slice_step && point.checkpoint && point.checkpoint->step > slice_step)
-    point.checkpoint.reset();
+    point.checkpoint = adopt_uncommitted(root, run, layout, layout_offset, *pruned_step,
+                                         slice_step.value_or(INT64_MAX));
   return point;
 }
 

@@ -22,6 +22,7 @@ struct RestorePoint {
 };
 
 /// Reads the checkpoint's every byte, and changes none. `mismatches` are this dossier's audit's.
+/// With a `slice_step`, nothing past it is taken, and there is no `layout`.
 RestorePoint find_restore_point(const fs::path& root, const RunRecord& run,
                                 const Strings& mismatches, const std::string& layout,
                                 int layout_offset, std::optional<std::int64_t> slice_step = {});
