@@ -35,6 +35,11 @@ fs::path host_folder(const fs::path& root, std::size_t index) {
   return root / kHostsFolder / std::to_string(index);
 }
 
+bool missed_attempt(const fs::path& root, const Slice& slice, std::size_t index) {
+  const auto run = try_read_json(host_folder(root, index) / kRunFile);
+  return member(run, "attempt") != slice.hosts.at(index).attempt;
+}
+
 std::string part_name(std::size_t index) { return fmt::format("host-{}.json", index); }
 
 Checkpoint read_part(const fs::path& root, const Checkpoint& whole, std::size_t index) {

@@ -31,6 +31,8 @@ std::optional<Slice> slice_in(const Json& environment);
 std::optional<Slice> read_slice(const fs::path& root);
 
 fs::path host_folder(const fs::path& root, std::size_t index);
+/// Whether the host was lost or refused before it opened this attempt of the slice.
+bool missed_attempt(const fs::path& root, const Slice& slice, std::size_t index);
 
 /// A slice's checkpoint is a folder with each host's record of that step, under this name.
 std::string part_name(std::size_t index);

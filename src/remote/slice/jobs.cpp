@@ -90,16 +90,19 @@ std::vector<Job> jobs_for(const Parcel& parcel, const Placement& placement) {
   job.password = random_hex(16);
   job.host_count = placement.size();
   job.slice_step = plan.resume_step();
-  job.slice_went_back = plan.resumption && plan.resumption->went_back;
   job.not_ours.clear();
   // The slice retries as a whole; and a host that is one save ahead must still have the one before.
   job.config["retries"] = 0;
   if (plan.config.keep == 1) job.config["checkpoints"]["keep"] = 2;
+  const auto slice = read_slice(plan.root);
   std::vector jobs(placement.size(), job);
   for (std::size_t index = 0; index < jobs.size(); ++index) {
     auto& own = jobs[index];
     own.resume = job.resume && is_dossier(host_folder(plan.root, index));
     if (!own.resume) own.allow_change.clear();
+    // The slice may have gone back in the attempt that this host missed.
+    own.slice_went_back = plan.resumption && (plan.resumption->went_back ||
+                                              (slice && missed_attempt(plan.root, *slice, index)));
     own.follows_leader = index > 0 && shares_folder(plan);
     if (plan.resumption && !plan.resumption->parts.empty())
       own.slice_part = plan.resumption->parts.at(own.follows_leader ? 0 : index).serialize();

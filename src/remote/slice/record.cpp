@@ -35,8 +35,7 @@ std::vector<Checkpoint> common_parts(const fs::path& root, const Slice& slice,
                                      std::optional<std::int64_t> step = std::nullopt) {
   for (std::size_t index = 0; index < slice.saving_hosts(); ++index) {
     // What a host that never opened this attempt has past its start belongs to another history.
-    const auto run = try_read_json(host_folder(root, index) / kRunFile);
-    if (member(run, "attempt") != slice.hosts[index].attempt)
+    if (missed_attempt(root, slice, index))
       step = std::min(step.value_or(INT64_MAX), Dossier(root).stored_run().resume_step);
   }
   return newest_common(slice, step, [&](std::size_t index, std::optional<std::int64_t> latest) {
