@@ -14,11 +14,18 @@ RUNS = ("large", "small")
 TENTH = "a tenth of that"
 
 
-def sample(*measures):
-    """What takes seconds is timed once; what is quick, often enough to be steady."""
+def sample(*measures, only_reads=False):
+    """What is quick is timed often enough to be steady, and what takes seconds, once.
+
+    A slow reading gets a second try, since its first may be from the disk, not the page cache.
+    """
     first = [measure() for measure in measures]
     rounds = min(int(2 / sum(first)), 25)
-    return medians(rounds, *measures, warm_up=False) if rounds > 2 else first
+    if rounds > 2:
+        return medians(rounds, *measures, warm_up=False)
+    if only_reads:
+        return [min(seconds, measure()) for seconds, measure in zip(first, measures, strict=True)]
+    return first
 
 
 def launches(cli, what, arguments_for, size):
@@ -33,11 +40,7 @@ def launches(cli, what, arguments_for, size):
 def every_command(cli, what):
     make_signing_key(cli)
     for name in RUN_COMMANDS:
-        timers = [run_timer(cli, name, run) for run in RUNS]
-        more, usual = sample(*timers)
-        if more > 1:
-            # The first reading of the large run may be from the disk, not the page cache.
-            more, usual = map(min, zip((more, usual), sample(*timers), strict=True))
+        more, usual = sample(*(run_timer(cli, name, run) for run in RUNS), only_reads=True)
         target = CONSTANT if name in READ_LITTLE else LINEAR
         yield Row(f"{name}, {what}", more, TENTH, usual, target)
 
