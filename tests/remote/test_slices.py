@@ -354,10 +354,11 @@ def test_a_damaged_part_sends_all_hosts_back_and_deletes_nothing(cli, two, damag
 def test_a_host_that_missed_the_going_back_deletes_nothing_either(cli):
     gate = cli.temp / "gate"
     job = cli.job(
-        f"{SAVES_UP_TO}[ $step != 0 ] || {{ save_to 4; exit; }}; echo waits; await -e {gate}"
+        f"{SAVES_UP_TO}[ $step != 0 ] || {{ save_to $((5 - 2 * TPU_RUN_HOST_INDEX)); exit; }}\n"
+        f"echo waits; await -e {gate}"
     )
     cli.launch("--hosts", 2, "--set", "env.KIND=files", "--set", "checkpoints.keep=5", *job)
-    cli.write("run/hosts/1/checkpoints/step-4", "damaged")
+    cli.write("run/hosts/1/checkpoints/step-3", "damaged")
     first, as_it_was = cli.run_dir / "hosts/0", cli.temp / "as-it-was"
     shutil.copytree(first, as_it_was)
     launcher = cli.start("launch", "--resume", "--run-dir", "run")
@@ -369,8 +370,9 @@ def test_a_host_that_missed_the_going_back_deletes_nothing_either(cli):
     shutil.rmtree(first)
     as_it_was.rename(first)
     gate.touch()
-    assert cli.resume().json["checkpoint_step"] == 3
-    assert [path.name for path in first.glob("set-aside/*/checkpoints/*")] == ["step-4"]
+    assert cli.resume().json["checkpoint_step"] == 2
+    aside = first.glob("set-aside/*/checkpoints/*")
+    assert sorted(path.name for path in aside) == ["step-3", "step-4", "step-5"]
 
 
 def test_a_part_that_a_crash_damaged_sends_all_hosts_back(cli):
