@@ -11,6 +11,7 @@
 #include "tpu_run/os/clock.hpp"
 #include "tpu_run/os/log.hpp"
 #include "tpu_run/os/parallel.hpp"
+#include "tpu_run/os/processes.hpp"
 
 namespace tpu_run::cloud {
 namespace {
@@ -262,6 +263,7 @@ Logins reach(Rental& rental, const Order& order, const Preflight& project, const
   auto& lease = rental.ledger.leases.back();
   lease.ends_at =
       std::min(lease.ends_at, lease.paid_from.value_or(unix_time_s()) + lease.lifetime_s);
+  allow_most_open_files();
   auto logins =
       Approach(rental, order, user, std::move(ready), interrupts).run(project.host_keys_hidden);
   rental.save();

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "tpu_run/os/clock.hpp"
+#include "tpu_run/os/processes.hpp"
 #include "tpu_run/os/terminal.hpp"
 #include "tpu_run/remote/slice/rules.hpp"
 
@@ -42,6 +43,8 @@ Coordinator::Coordinator(fs::path root, Whereabouts whereabouts, Purpose purpose
       purpose_(purpose),
       watch_(watch),
       signals_(signals) {
+  // A link takes seven, and a login shell usually allows 1,024.
+  if (whereabouts_.is_slice()) allow_most_open_files();
   if (watch.shows_output) view_.emplace(root_);
   if (purpose == Purpose::launch || purpose == Purpose::stop_only) return;
   unreachable_ = why_unreachable(root_);
@@ -232,7 +235,7 @@ void Coordinator::tell_connections(const Reports& reports) {
   if (unreachable.empty() == unreachable_.empty()) return;
   unreachable_ = unreachable;
   note(unreachable.empty() ? "connected again"
-                           : unreachable + "; the job goes on there, and we keep trying");
+                           : unreachable + "; we keep trying, and a job that has started goes on");
   note_unreachable(root_, unreachable);
 }
 

@@ -3,6 +3,7 @@
 #include "tpu_run/launch/source/freeze.hpp"
 #include "tpu_run/launch/verdict.hpp"
 #include "tpu_run/os/parallel.hpp"
+#include "tpu_run/os/processes.hpp"
 #include "tpu_run/os/sha256.hpp"
 #include "tpu_run/remote/homecoming.hpp"
 #include "tpu_run/remote/remote.hpp"
@@ -171,6 +172,7 @@ Plan plan_remote(const LaunchRequest& request, const Placement& placement) {
 }
 
 void require_reachable(const Placement& placement) {
+  allow_most_open_files();
   parallel_for(placement.hosts.size(), placement.hosts.size(), [&](std::size_t index) {
     const auto& host = placement.hosts[index];
     Connection connection(host, Prompts::never);
