@@ -100,7 +100,8 @@ Ledger borrow(const std::string& name, const Config& config) {
   rental.ledger = ledger;
   const auto user = make_login(rental, order, project, interrupts);
   if (!project.os_login) admit_key(rental, node);
-  reach(rental, order, project, user, std::move(seen), interrupts);
+  if (reach(rental, order, project, user, std::move(seen), interrupts).empty())
+    throw Error(name + " was lost before it could be reached", "start it again, or name another");
   return rental.ledger;
 }
 

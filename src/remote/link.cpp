@@ -66,6 +66,7 @@ void Link::update(const std::function<void()>& change) {
 void Link::work() {
   try {
     double pause = kFirstPauseS;
+    double lost_at = 0;
     const auto connect = [&] {
       const auto loss = connect_once();
       return loss && loss->needs_user && errand_.may_prompt ? connect_once(Prompts::allowed) : loss;
@@ -73,6 +74,11 @@ void Link::work() {
     for (auto loss = connect(); loss; loss = connect()) {
       // Knocking again and again with a refused key gets an address banned.
       if (!loss->may_pass || loss->needs_user || !was_reached_ || !errand_.reconnects)
+        return give_up(loss->error);
+      if (!report().lost) lost_at = monotonic_s();
+      // A machine that has no job is not worth paying for until its lifetime ends.
+      if (const auto& tenancy = errand_.job.tenancy;
+          tenancy && !committed_ && monotonic_s() - lost_at > tenancy->patience_s)
         return give_up(loss->error);
       pause = report().lost ? std::min(2 * pause, kLongestPauseS) : kFirstPauseS;
       update([&] { report_.lost = loss->error; });

@@ -9,6 +9,8 @@ from harness import is_alive, wait_for
 
 from .driver import DELETE
 
+ANSWER_ONLY = '[ -z "$asks" ] || $ssh "$@" </dev/null | sed /answered/q'
+
 
 @pytest.fixture
 def wrap_ssh(cloud, cli):
@@ -38,9 +40,19 @@ def test_a_login_that_is_lost_after_the_guards_answer_is_made_again(
     cloud, cli, wrap_ssh, accelerator
 ):
     cloud.configure("tpu-vm", accelerator=accelerator)
-    wrap_ssh('[ -n "$asks" ] || exec $ssh "$@"; $ssh "$@" </dev/null | sed /answered/q; exit 255')
+    wrap_ssh(f'[ -n "$asks" ] || exec $ssh "$@"; {ANSWER_ONLY}; exit 255')
     assert cloud.run(*cli.job('echo once >> "$HOME/starts"')).json["status"] == "completed"
     assert {path.read_text() for path in cloud.network.folder.glob("*/home/starts")} == {"once\n"}
+    cloud.assert_clean()
+
+
+@pytest.mark.parametrize("accelerator", ["v6e-1", "v5p-16"])
+def test_a_host_that_is_lost_before_it_has_the_job_is_not_paid_for_to_the_end(
+    cloud, cli, wrap_ssh, accelerator
+):
+    cloud.configure("tpu-vm", accelerator=accelerator, patience="10s")
+    wrap_ssh(f"{ANSWER_ONLY}; echo No route to host >&2; exit 255")
+    assert "cannot be reached: No route to host" in cloud.run(*cli.job("true"), code=1).err
     cloud.assert_clean()
 
 

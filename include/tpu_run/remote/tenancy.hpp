@@ -9,7 +9,8 @@ namespace tpu_run {
 struct Tenancy {
   /// The run's address; empty if it has no bucket.
   std::string bucket;
-  /// How long the bucket may fail before a job is refused, or its weights are sent home instead.
+  /// How long the bucket may fail before a job is refused, or its weights are sent home instead;
+  /// and how long a host that has not had its job may be out of reach.
   double patience_s = 0;
   /// Where the machine's guard keeps its state; empty on a machine that we did not rent.
   std::string guard_folder;
