@@ -47,7 +47,7 @@ def record(base):
     cli = Cli(base)
     version = cli("--version").out.split()[-1]
     cli.write("said.json", json.dumps(write_dossiers(cli)))
-    with tarfile.open(Path(__file__).with_name(f"{version}.tar.xz"), "w:xz") as archive:
+    with tarfile.open(Path(__file__).with_name(f"{version}.tar.xz"), "x:xz") as archive:
         archive.add(cli.folder, ".", filter=without_owner)
 
 
