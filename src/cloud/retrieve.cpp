@@ -88,9 +88,7 @@ class Retrieval {
   [[nodiscard]] bool is_in_step(const Part& part) const {
     const auto slice = read_slice(root_);
     const auto host = static_cast<std::size_t>(&part - parts_.data());
-    return !is_slice_ ||
-           (slice && is_dossier(part.folder) &&
-            Dossier(part.folder).stored_run().attempt == slice->hosts.at(host).attempt);
+    return !is_slice_ || (slice && !missed_attempt(root_, *slice, host));
   }
 
   /// Returns whether that host has uploaded its last.

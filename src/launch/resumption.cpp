@@ -14,6 +14,9 @@
 namespace tpu_run {
 namespace {
 
+// Each may hash its own files on every core.
+constexpr std::size_t kMostPartsAtOnce = 4;
+
 [[noreturn]] void refuse_without_checkpoint(const Dossier& dossier, const std::string& why) {
   throw Error(fmt::format("{} has no checkpoint to resume from: {}", dossier.root().string(), why),
               "start a new run, without --resume and in another folder");
@@ -129,7 +132,7 @@ std::string describe_damage(const fs::path& root, const std::vector<RestorePoint
 void find_parts(const Dossier& dossier, const Slice& slice, Resumption& resumption) {
   auto& whole = resumption.point.checkpoint.value();
   std::vector<RestorePoint> points(slice.saving_hosts());
-  parallel_for(points.size(), core_count(), [&](std::size_t index) {
+  parallel_for(points.size(), kMostPartsAtOnce, [&](std::size_t index) {
     points[index] = find_part(dossier, resumption, index, whole.step);
   });
   const auto damage = describe_damage(dossier.root(), points, whole.step);

@@ -258,6 +258,11 @@ def test_a_rehearsed_slice_dies_with_its_launcher_and_resumes(cli, bed):
     assert cli.claims()["integrity"] == "proven"
 
 
+def test_a_slice_is_not_held_to_the_shells_limit_on_open_files(cli):
+    launched = cli.launch("--hosts", 16, *cli.job("save 1"), prefix=["prlimit", "--nofile=64:"])
+    assert launched.json["checkpoint_step"] == 1
+
+
 def test_check_and_compare_look_at_every_host(cli, bed):
     job = cli.job(
         'step=$TPU_RUN_RESUME_STEP; w=$step; [ "$1" != forgetful ] || [ $TPU_RUN_HOST_INDEX = 0 ] || w=0\n'
@@ -351,7 +356,8 @@ def test_a_damaged_part_sends_all_hosts_back_and_deletes_nothing(cli, two, damag
     assert sorted(path.name for path in aside.iterdir()) == ["step-3", "step-4", "step-5"]
 
 
-def test_a_host_that_missed_the_going_back_deletes_nothing_either(cli):
+@pytest.mark.parametrize("has_opened", [False, True])
+def test_a_host_that_missed_the_going_back_deletes_nothing_either(cli, has_opened):
     gate = cli.temp / "gate"
     job = cli.job(
         f"{SAVES_UP_TO}[ $step != 0 ] || {{ save_to $((5 - 2 * TPU_RUN_HOST_INDEX)); exit; }}\n"
@@ -367,8 +373,15 @@ def test_a_host_that_missed_the_going_back_deletes_nothing_either(cli):
     launcher.kill()
     launcher.wait()
     wait_for(lambda: all(cli.status(f"run/hosts/{index}")["status"] == "crashed" for index in "01"))
-    shutil.rmtree(first)
-    as_it_was.rename(first)
+    if has_opened:
+        # As if it was killed with the new attempt on record, and its saves still in place.
+        shutil.rmtree(first / "set-aside")
+        for folder in ("checkpoints", "commits"):
+            shutil.copytree(as_it_was / folder, first / folder, dirs_exist_ok=True)
+        shutil.copy(as_it_was / "checkpoint.json", first)
+    else:
+        shutil.rmtree(first)
+        as_it_was.rename(first)
     gate.touch()
     assert cli.resume().json["checkpoint_step"] == 2
     aside = first.glob("set-aside/*/checkpoints/*")

@@ -69,6 +69,7 @@ struct Resumption {
   /// Of a whole slice: each saving host's part of the checkpoint.
   std::vector<Checkpoint> parts;
   /// For a slice and its hosts: a later step was common to all, and a part of it is damaged.
+  /// A host is also told so if it sat out the last attempt, in which that may have been found.
   bool went_back = false;
 };
 

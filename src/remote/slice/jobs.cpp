@@ -55,6 +55,12 @@ void require_shared_folder(const Plan& plan, const Placement& placement) {
   }
 }
 
+/// A host whose job reported nothing in the last attempt may not have gone back with the others.
+bool sat_out(const fs::path& root, const Slice& slice, std::size_t index) {
+  return missed_attempt(root, slice, index) ||
+         stamp_of(host_folder(root, index) / kEventsFile).value_or(FileStamp{}).size == 0;
+}
+
 }  // namespace
 
 void require_fitting_placement(const Plan& plan, const Placement& placement) {
@@ -100,9 +106,8 @@ std::vector<Job> jobs_for(const Parcel& parcel, const Placement& placement) {
     auto& own = jobs[index];
     own.resume = job.resume && is_dossier(host_folder(plan.root, index));
     if (!own.resume) own.allow_change.clear();
-    // The slice may have gone back in the attempt that this host missed.
-    own.slice_went_back = plan.resumption && (plan.resumption->went_back ||
-                                              (slice && missed_attempt(plan.root, *slice, index)));
+    own.slice_went_back =
+        own.resume && slice && (plan.resumption->went_back || sat_out(plan.root, *slice, index));
     own.follows_leader = index > 0 && shares_folder(plan);
     if (plan.resumption && !plan.resumption->parts.empty())
       own.slice_part = plan.resumption->parts.at(own.follows_leader ? 0 : index).serialize();

@@ -115,9 +115,7 @@ HostRuns read_host_runs(const fs::path& root, const Slice& slice) {
     // A launcher of this machine that was killed with ours takes a moment to go.
     wait_until([&] { return !probe_lock(folder / kLockFile).held; }, 10);
     seal_if_crashed(folder);
-    if (!fs::exists(folder / kRunFile)) continue;
-    if (auto run = Dossier(folder).stored_run(); run.attempt == slice.hosts[index].attempt)
-      runs[index] = std::move(run);
+    if (!missed_attempt(root, slice, index)) runs[index] = Dossier(folder).stored_run();
   }
   return runs;
 }
