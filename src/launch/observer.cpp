@@ -5,7 +5,6 @@
 #include "tpu_run/os/atomic_files.hpp"
 #include "tpu_run/os/error.hpp"
 #include "tpu_run/os/machine.hpp"
-#include "tpu_run/os/processes.hpp"
 
 namespace tpu_run {
 namespace {
@@ -63,7 +62,7 @@ Json describe_environment(const Plan& plan, const Variables& worker_variables) {
 Observer::Observer(const Plan& plan, const KeptProgram& program, Json environment, pid_t ancestor)
     : plan_(plan),
       program_(program),
-      ancestor_(ancestor),
+      descendants_(ancestor),
       environment_(std::move(environment)),
       recorded_(environment_) {
   if (plan.config.worker != "native") thread_ = std::thread([this] { watch(); });
@@ -106,7 +105,7 @@ void Observer::watch() {
 
 void Observer::look() {
   std::optional<Python> busiest;
-  for (const auto& process : descendants_of(ancestor_)) {
+  for (const auto& process : descendants_.look()) {
     for (const auto& file : files_held_by(process.pid)) {
       if (platform_of_device(file) == plan_.config.platform) devices_.insert(file);
     }

@@ -7,8 +7,13 @@
 #include <csignal>
 #include <map>
 
+#include "tpu_run/os/clock.hpp"
+
 namespace tpu_run {
 namespace {
+
+// A stranger may end between two looks, and its id go to a descendant.
+constexpr double kRememberS = 5;
 
 fs::path about(pid_t pid, const char* entry) { return fmt::format("/proc/{}/{}", pid, entry); }
 
@@ -32,28 +37,56 @@ std::optional<ProcessInfo> describe(pid_t pid) {
                      field(14) + field(15), static_cast<std::uint64_t>(field(34))};
 }
 
-}  // namespace
-
-std::vector<ProcessInfo> all_processes() {
-  std::vector<ProcessInfo> processes;
+std::vector<pid_t> all_pids() {
+  std::vector<pid_t> pids;
   for (const auto& name : list_names("/proc")) {
-    const auto pid = parse_integer(name);
-    if (auto process = pid ? describe(static_cast<pid_t>(*pid)) : std::nullopt) {
-      processes.push_back(std::move(*process));
-    }
+    if (const auto pid = parse_integer(name)) pids.push_back(static_cast<pid_t>(*pid));
   }
-  return processes;
+  return pids;
 }
 
-std::vector<ProcessInfo> descendants_of(pid_t ancestor) {
-  std::map<pid_t, std::vector<ProcessInfo>> children;
-  for (auto& process : all_processes()) children[process.parent].push_back(std::move(process));
+using ByParent = std::map<pid_t, std::vector<ProcessInfo>>;
+
+std::vector<ProcessInfo> take_descendants(ByParent& children, pid_t ancestor) {
   auto found = std::exchange(children[ancestor], {});
   for (std::size_t i = 0; i < found.size(); ++i) {
     const auto next = std::exchange(children[found[i].pid], {});
     found.insert(found.end(), next.begin(), next.end());
   }
   return found;
+}
+
+}  // namespace
+
+std::vector<ProcessInfo> all_processes() {
+  std::vector<ProcessInfo> processes;
+  for (const auto pid : all_pids()) {
+    if (auto process = describe(pid)) processes.push_back(std::move(*process));
+  }
+  return processes;
+}
+
+std::vector<ProcessInfo> descendants_of(pid_t ancestor) { return Descendants(ancestor).look(); }
+
+std::vector<ProcessInfo> Descendants::look() {
+  if (monotonic_s() > forget_at_) {
+    strangers_.clear();
+    forget_at_ = monotonic_s() + kRememberS;
+  }
+  // A stranger's children are filed under 0, the parent of the first process.
+  ByParent children;
+  std::set<pid_t> strangers;
+  for (const auto pid : all_pids()) {
+    if (strangers_.contains(pid)) {
+      strangers.insert(pid);
+    } else if (auto process = pid == ancestor_ ? std::nullopt : describe(pid)) {
+      children[strangers_.contains(process->parent) ? 0 : process->parent].push_back(*process);
+    }
+  }
+  // One whose parent ended while we read is in neither tree, and is read again next time.
+  for (const auto& process : take_descendants(children, 0)) strangers.insert(process.pid);
+  strangers_ = std::move(strangers);
+  return take_descendants(children, ancestor_);
 }
 
 Strings arguments_of(pid_t pid) {

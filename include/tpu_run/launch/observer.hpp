@@ -9,6 +9,7 @@
 #include "tpu_run/launch/plan.hpp"
 #include "tpu_run/launch/python.hpp"
 #include "tpu_run/os/keeper.hpp"
+#include "tpu_run/os/processes.hpp"
 
 namespace tpu_run {
 
@@ -36,7 +37,7 @@ class Observer {
 
   const Plan& plan_;
   const KeptProgram& program_;
-  pid_t ancestor_;
+  Descendants descendants_;
   Json environment_;
   Json recorded_;
   std::set<std::string> devices_;

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "tpu_run/os/environment.hpp"
@@ -31,6 +32,19 @@ Variables variables_of(pid_t pid);
 fs::path executable_of(pid_t pid);
 fs::path working_folder_of(pid_t pid);
 Strings files_held_by(pid_t pid);
+
+/// For looking again and again on a machine with many processes: it remembers for a while which
+/// are not the ancestor's, since none of those can become so.
+class Descendants {
+ public:
+  explicit Descendants(pid_t ancestor) : ancestor_(ancestor) {}
+  std::vector<ProcessInfo> look();
+
+ private:
+  pid_t ancestor_;
+  std::set<pid_t> strangers_;
+  double forget_at_ = 0;
+};
 
 /// Raises this process's limit on open files as far as it may.
 void allow_most_open_files();
