@@ -110,6 +110,7 @@ RestorePoint find_part(const Dossier& dossier, const Resumption& resumption, std
   if (auto part = read_part(dossier.root(), whole, index); step == whole.step && part.is_inline())
     return {std::move(part)};
   const auto folder = host_folder(dossier.root(), index);
+  if (!is_dossier(folder)) return {};
   auto point = find_restore_point(folder, Dossier(folder).stored_run(),
                                   mismatches_of_host(resumption.mismatches, index), "", 0, step);
   std::erase_if(point.rejected, [](const auto& rejected) { return rejected.is_only_ahead; });

@@ -204,16 +204,36 @@ def test_a_host_that_vanishes_ends_the_slice_and_its_last_common_step_is_kept(cl
     assert sorted(cli("logs", "run").out.splitlines()) == ['[0] "w":1', '[1] "w":1']
 
 
-def test_a_host_that_was_ready_and_is_lost_holds_up_the_start(cli, bed, pair):
+def is_ready(host):
+    return any('"stage":2' in s.read_text() for s in host.home.glob(".tpu-run/runs/*/*/state.json"))
+
+
+def start_with_the_first_in_setup(cli, bed, pair):
+    """Returns once the second is ready. The file set-up in the first one's home lets it go on."""
     setup = 'setup=["test $(hostname) = host1 || until test -e ~/set-up; do sleep .01; done"]'
     launcher = cli.start_launch(*bed.flags(*pair), "--set", setup, *cli.job(PAUSING_JOB))
-
-    def is_ready(host):
-        return any(
-            '"stage":2' in s.read_text() for s in host.home.glob(".tpu-run/runs/*/*/state.json")
-        )
-
     wait_for(lambda: is_ready(pair[1]))
+    return launcher
+
+
+def test_a_stop_that_overtakes_one_hosts_start_is_no_failure(cli, bed, pair):
+    launcher = start_with_the_first_in_setup(cli, bed, pair)
+    runner = max(pair[1].processes("bin/tpu-run"), key=int)
+    pair[1].shell(f"kill -STOP {runner}")
+    (pair[0].home / "set-up").touch()
+    wait_for_text(cli.run_dir / "hosts/0/checkpoint.json", '"step":2')
+    launcher.send_signal(signal.SIGINT)
+    (orders,) = pair[1].home.glob(".tpu-run/runs/*/*/orders.json")
+    wait_for_text(orders, '"stop":true')
+    wait_for(lambda: host_run(cli, 0)["status"] == "stopped")
+    pair[1].shell(f"kill -CONT {runner}")
+    result = cli.finish(launcher, 130)
+    assert (result.json["status"], result.json["reason"]) == ("stopped", "stopped by SIGINT")
+    assert starts(pair[1]) == 0 and "the same steps" not in result.err
+
+
+def test_a_host_that_was_ready_and_is_lost_holds_up_the_start(cli, bed, pair):
+    launcher = start_with_the_first_in_setup(cli, bed, pair)
     pair[1].stop_sshd()
     wait_for_text(cli.run_dir / ".away", "cannot be reached")
     (pair[0].home / "set-up").touch()
@@ -386,6 +406,14 @@ def test_a_host_that_missed_the_going_back_deletes_nothing_either(cli, has_opene
     assert cli.resume().json["checkpoint_step"] == 2
     aside = first.glob("set-aside/*/checkpoints/*")
     assert sorted(path.name for path in aside) == ["step-3", "step-4", "step-5"]
+
+
+def test_a_resume_names_the_host_whose_folder_is_gone(cli):
+    cli.launch("--hosts", 2, "--set", "env.KIND=files", *cli.job(f"{SAVES_UP_TO}save_to 2"))
+    shutil.rmtree(cli.run_dir / "hosts/1")
+    cli.refused(
+        "launch", "--resume", "--run-dir", "run", saying="run/hosts/1: its checkpoint is missing"
+    )
 
 
 def test_a_part_that_a_crash_damaged_sends_all_hosts_back(cli):

@@ -122,7 +122,7 @@ HostRuns read_host_runs(const fs::path& root, const Slice& slice) {
 
 void judge_slice(RunRecord& run, const Slice& slice, const HostRuns& runs,
                  const SliceEnding& ending) {
-  const auto index = deciding_host(runs, ending.first_in_trouble);
+  const auto index = deciding_host(runs, ending.first_in_trouble, ending.were_stopped);
   const auto& name = slice.hosts[index].name;
   run.wall_s = 0;
   for (const auto& host : runs) {
@@ -142,7 +142,9 @@ void judge_slice(RunRecord& run, const Slice& slice, const HostRuns& runs,
   }
   const auto& decisive = runs[index];
   if (!decisive) {
-    run.status = ending.was_lost ? Status::preempted : Status::failed;
+    run.status = ending.was_lost       ? Status::preempted
+                 : ending.were_stopped ? Status::stopped
+                                       : Status::failed;
     run.cause = "host_not_started";
     run.reason = ending.refusal ? ending.refusal->what() : name + " did not start";
     run.hint = ending.refusal ? ending.refusal->hint() : "";
@@ -154,6 +156,7 @@ void judge_slice(RunRecord& run, const Slice& slice, const HostRuns& runs,
   run.returncode = decisive->returncode;
   const bool is_its_own = run.status != Status::completed && run.cause != "signal";
   run.reason = is_its_own ? fmt::format("{}: {}", name, decisive->reason) : decisive->reason;
+  if (run.cause == "signal" && ending.signal) run.reason = stopped_by(*ending.signal).reason;
 }
 
 /// The first host speaks for the code and the machine.
@@ -226,6 +229,7 @@ void seal_slice(const fs::path& root, const SliceEnding& ending) {
                 "only another host reported a save: in a shared folder, the one whose "
                 "TPU_RUN_HOST_INDEX is 0 must report it too";
   } else if (parts.empty() && run.status != Status::completed && run.status != Status::preempted &&
+             std::ranges::all_of(runs, &std::optional<RunRecord>::has_value) &&
              saved_by(host_folder(root, 0), std::nullopt)) {
     run.hint += std::string(run.hint.empty() ? "" : "; ") +
                 "the hosts have no saved step in common: they must save at the same steps, or "

@@ -9,11 +9,11 @@ namespace {
 constexpr double kRehearsalPatienceS = 20;
 
 /// The lower, the better it explains why the slice ended.
-int blame_rank(const std::optional<RunRecord>& run, bool was_first) {
-  if (!run) return 0;
+int blame_rank(const std::optional<RunRecord>& run, bool was_first, bool were_stopped) {
+  if (!run) return were_stopped ? 6 : 0;
   if (run->status == Status::preempted) return -1;
-  if (run->status == Status::completed) return 7;
-  if (run->cause == "slice_failed") return 6;
+  if (run->status == Status::completed) return 8;
+  if (run->cause == "slice_failed") return 7;
   // Nobody saw when it died, and nothing that its peers do can kill a launcher.
   if (run->status == Status::crashed) return 1;
   if (interruptions_by_name().contains(run->cause) && run->cause != "timeout") return 2;
@@ -46,10 +46,10 @@ SliceOrders orders_for(const std::vector<Report>& reports, std::size_t interrupt
 }
 
 std::size_t deciding_host(const std::vector<std::optional<RunRecord>>& runs,
-                          std::optional<std::size_t> first_in_trouble) {
+                          std::optional<std::size_t> first_in_trouble, bool were_stopped) {
   std::size_t best = 0;
   const auto rank = [&](std::size_t index) {
-    return blame_rank(runs[index], index == first_in_trouble);
+    return blame_rank(runs[index], index == first_in_trouble, were_stopped);
   };
   for (std::size_t index = 1; index < runs.size(); ++index) {
     if (rank(index) < rank(best)) best = index;

@@ -22,6 +22,10 @@ struct SliceEnding {
   std::optional<std::size_t> first_in_trouble;
   /// Why a host did not start, after the others were told to.
   std::optional<Error> refusal;
+  /// No host refused for any other reason than a stop.
+  bool were_stopped = false;
+  /// The signal that we were sent. The hosts know only the TERM that passed it on.
+  std::optional<int> signal;
   /// The machines are gone, so that is why a host left no record.
   bool was_lost = false;
 };

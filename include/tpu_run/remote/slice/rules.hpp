@@ -24,8 +24,9 @@ struct SliceOrders {
 SliceOrders orders_for(const std::vector<Report>& reports, std::size_t interrupted_hosts,
                        double now);
 
-/// The host whose result is the slice's. `runs` has nothing for one that did not start.
+/// The host whose result is the slice's. `runs` has nothing for one that did not start;
+/// `were_stopped` if that is only because it was told to stop.
 std::size_t deciding_host(const std::vector<std::optional<RunRecord>>& runs,
-                          std::optional<std::size_t> first_in_trouble);
+                          std::optional<std::size_t> first_in_trouble, bool were_stopped);
 
 }  // namespace tpu_run
