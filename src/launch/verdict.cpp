@@ -117,11 +117,15 @@ Verdict judge(const Plan& plan, const Tally& tally, const Ending& ending,
               const DeviceFacts& devices, std::string_view stderr_tail) {
   if (ending.stop) return *ending.stop;
   if (ending.start_error) {
-    return failed("not_started",
-                  fmt::format("the job could not be started: {}",
-                              std::generic_category().message(*ending.start_error)),
-                  "check the script's #! line: the interpreter must exist, and the line must not "
-                  "end in a carriage return");
+    return failed(
+        "not_started",
+        fmt::format("the job could not be started: {}",
+                    std::generic_category().message(*ending.start_error)),
+        ending.start_error == E2BIG
+            ? "Linux takes 128 KiB for one argument or variable, and about 2 MB for all; put the "
+              "long one into a file"
+            : "check the script's #! line: the interpreter must exist, and the line must not "
+              "end in a carriage return");
   }
   if (!ending.returncode)
     return failed("keeper_lost", "the keeper process was killed, so the job was ended too", "");

@@ -159,6 +159,11 @@ def test_a_job_that_cannot_start_is_not_one_that_exits_127(cli):
     assert cli.status()["returncode"] is None
 
 
+def test_a_variable_that_is_too_long_for_linux_is_named_as_the_cause(cli):
+    cli.write("tpu-run.json", json.dumps({"env": {"LONG": "x" * 3_000_000}}))
+    assert "128 KiB for one argument or variable" in cli.launch("--", "true", code=1).err
+
+
 def on_tpu_host(cli, chips=True):
     """The kernel's view of a host with two v5e chips, or with none."""
     devices = cli.folder / "pci"
