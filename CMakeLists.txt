@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tpu-run VERSION 0.2.0 LANGUAGES CXX)
+project(tpu-run VERSION 0.2.1 LANGUAGES CXX)
 
 option(TPU_RUN_STATIC "Link statically, so that the binary runs on older hosts" ON)
 option(TPU_RUN_FUZZ "Build the fuzzer; needs clang" OFF)
