@@ -151,8 +151,10 @@ class Sitter {
     const bool was_asked = interrupts_.count() > 0 || is_due_;
     const auto& run = outcome.run;
     // A shutdown during setup has no attempt to record it in.
-    const bool was_shut_down = run.status == Status::preempted ||
-                               (stint_.is_spot && !was_asked && run.cause == kStoppedEarly);
+    const bool was_stopped_early = run.cause == kStoppedEarly ||
+                                   (run.cause == kHostNotStarted && run.status == Status::stopped);
+    const bool was_shut_down =
+        run.status == Status::preempted || (stint_.is_spot && !was_asked && was_stopped_early);
     const bool is_in_doubt = stint_.is_spot && !was_asked && run.status != Status::completed;
     auto loss = was_shut_down || is_in_doubt ? look_once() : "";
     // The API may not say so until the power is off.

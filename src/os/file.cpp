@@ -72,10 +72,11 @@ Fd open_regular_file(const fs::path& path) {
   auto fd = open_file(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   struct stat info {};
   if (::fstat(fd.get(), &info) == 0 && S_ISREG(info.st_mode)) return fd;
-  throw Error(fmt::format("{} is not a regular file", path.string()),
-              S_ISFIFO(info.st_mode)
-                  ? "write it to a file; a config or a key may also be passed as <(cat PIPE)"
-                  : "check the path");
+  throw Error(
+      fmt::format("{} is not a regular file", path.string()),
+      S_ISFIFO(info.st_mode)
+          ? "write it to a file; a tpu-run config or a key may also be passed as <(cat PIPE)"
+          : "check the path");
 }
 
 void write_all(int fd, std::string_view bytes, const std::string& name) {

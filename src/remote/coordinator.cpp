@@ -150,12 +150,17 @@ void Coordinator::order(bool abort) {
   for (auto& link : links_) link.give(orders_);
 }
 
+void Coordinator::give_up_start() {
+  result_.gave_up_start = result_.gave_up_start || !orders_.stop;
+  order(true);
+}
+
 void Coordinator::lead_slice(const Reports& reports) {
   if (plan_ != nullptr && !orders_.go && !orders_.stop && all_are(reports, Stage::ready) &&
       all_connected(reports))
     start_slice(reports);
   if (orders_.go && !all_are(reports, Stage::started) && monotonic_s() > go_at_ + kStartPatienceS)
-    order(true);
+    give_up_start();
   // In a shared folder, the first host sets aside what is half written before any other writes.
   if (orders_.go && (!shared_folder_ || reports.front().is(Stage::started)) &&
       !std::exchange(all_told_to_go_, true)) {
@@ -163,7 +168,7 @@ void Coordinator::lead_slice(const Reports& reports) {
   }
   // All hosts or none: the process that was to start them is gone.
   const auto can_start = [](const Report& report) { return !report.state || report.state->has_go; };
-  if (plan_ == nullptr && !all(reports, can_start)) order(true);
+  if (plan_ == nullptr && !all(reports, can_start)) give_up_start();
   const bool rehearsing =
       plan_ != nullptr && plan_->interruption.value_or(Interruption::none) != Interruption::none;
   const auto due = orders_for(reports,

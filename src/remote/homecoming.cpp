@@ -43,8 +43,9 @@ void bring_home(const fs::path& root, const std::optional<Whereabouts>& whereabo
   if (run.status == Status::running && run.cause == kNeverStarted) {
     seal_placeholder(root, run, result);
   } else if (read_slice(root)) {
-    seal_slice(root, {result.first_in_trouble, result.refusal,
-                      result.refusal_cause == kStoppedEarly, result.signal});
+    seal_slice(root,
+               {result.first_in_trouble, result.refusal,
+                result.refusal_cause == kStoppedEarly && !result.gave_up_start, result.signal});
   } else if (run.status == Status::running) {
     mark_crashed(run);
     seal_crashed_attempt(dossier, run);

@@ -172,7 +172,7 @@ Plan plan_remote(const LaunchRequest& request, const Placement& placement) {
 }
 
 void require_reachable(const Placement& placement) {
-  allow_most_open_files();
+  if (placement.hosts.size() > 1) allow_most_open_files();
   parallel_for(placement.hosts.size(), placement.hosts.size(), [&](std::size_t index) {
     const auto& host = placement.hosts[index];
     Connection connection(host, Prompts::never);

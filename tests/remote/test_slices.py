@@ -232,6 +232,19 @@ def test_a_stop_that_overtakes_one_hosts_start_is_no_failure(cli, bed, pair):
     assert starts(pair[1]) == 0 and "the same steps" not in result.err
 
 
+def test_a_start_that_the_laptops_death_cut_in_two_is_a_failure(cli, bed, pair):
+    launcher = start_with_the_first_in_setup(cli, bed, pair)
+    server = min(pair[1].processes("bin/tpu-run"), key=int)
+    pair[1].shell(f"kill -STOP {server}")
+    (pair[0].home / "set-up").touch()
+    wait_for_text(cli.run_dir / "hosts/0/checkpoint.json", '"step":2')
+    launcher.kill()
+    launcher.wait()
+    pair[1].shell(f"kill -KILL {server}")
+    cli("logs", "-f", "run")
+    assert cli.status()["status"] == "failed" and starts(pair[1]) == 0
+
+
 def test_a_host_that_was_ready_and_is_lost_holds_up_the_start(cli, bed, pair):
     launcher = start_with_the_first_in_setup(cli, bed, pair)
     pair[1].stop_sshd()

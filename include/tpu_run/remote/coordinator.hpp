@@ -38,6 +38,8 @@ class Coordinator {
     std::string setup_log;
     /// Whether any host may have started.
     bool opened = false;
+    /// Nobody had asked for a stop, but not all hosts of the slice could start.
+    bool gave_up_start = false;
     std::optional<std::size_t> first_in_trouble;
     std::optional<int> signal;
   };
@@ -55,6 +57,7 @@ class Coordinator {
   void let_go_if_due(const Reports& reports);
   void note_refusal(const Reports& reports);
   void order(bool abort);
+  void give_up_start();
   void note(std::string message);
   [[nodiscard]] Error about(std::size_t index, const Error& error) const;
   [[noreturn]] void let_go(const Error& why) const;

@@ -169,7 +169,7 @@ class Runner {
     plan.assignment->variables =
         slice_variables(*go, ticket_.index(), job_.host_count, plan.config, ticket_.is_local());
     // The first host has a connection to each, and all jobs should get the same limit.
-    if (!ticket_.is_local()) allow_most_open_files();
+    allow_most_open_files();
     if (!job_.shares_folder && !job_.has_bucket()) plan.assignment->save_pact = &pact_;
     peers_.emplace(Peers::Place{std::move(listener), *go, ticket_.index()}, job_, pact_,
                    [this](bool failed) {

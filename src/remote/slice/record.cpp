@@ -145,7 +145,7 @@ void judge_slice(RunRecord& run, const Slice& slice, const HostRuns& runs,
     run.status = ending.was_lost       ? Status::preempted
                  : ending.were_stopped ? Status::stopped
                                        : Status::failed;
-    run.cause = "host_not_started";
+    run.cause = kHostNotStarted;
     run.reason = ending.refusal ? ending.refusal->what() : name + " did not start";
     run.hint = ending.refusal ? ending.refusal->hint() : "";
     return;

@@ -113,6 +113,8 @@ struct HostState {
 constexpr const char* kSetupFailed = "setup_failed";
 constexpr const char* kStoppedEarly = "stopped_early";
 constexpr const char* kNeverStarted = "never_started";
+/// The cause of a slice in which only some hosts may have started.
+constexpr const char* kHostNotStarted = "host_not_started";
 
 /// `setup` did not succeed; its log has the rest.
 class SetupFailed : public Error {
