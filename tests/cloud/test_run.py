@@ -260,9 +260,12 @@ def test_iap(cloud, cli, google, route):
     certificate, tunnels = start_relay(google)
     cli.env["CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE"] = str(certificate)
     cloud.configure(route, iap=True)
-    cloud.run()
+    cloud.run("--keep", "10m")
+    made = len(tunnels)
+    cli("cloud", "ssh", "run", "--", "true")
+    assert 0 < made < len(tunnels)
+    cloud.down()
     cloud.assert_clean()
-    assert len(tunnels) >= 2
     asked = json.dumps([call.body for call in google.calls])
     assert 'accessConfigs": [{' not in asked and '"enableExternalIps": true' not in asked
 
