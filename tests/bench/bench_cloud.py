@@ -197,7 +197,7 @@ def uploads(cli):
             return measure
 
         ours_s, plain_s = medians(
-            3, timed(1e9, "cloud", "run", "--on", "run"), timed(0, "launch"), warm_up=False
+            9, timed(1e9, "cloud", "run", "--on", "run"), timed(0, "launch"), warm_up=False
         )
         assert sum(int(held["size"]) for _, held in cloud.bucket.objects.values()) > 9e9
     yield Row("steps with a 1 GB upload every 4 s", ours_s, "no uploads", plain_s, 1.02)

@@ -156,4 +156,6 @@ def many_hosts(cli):
     job = saving_job(cli, "echo $TPU_RUN_HOST_INDEX > 2/weights")
     yield launches(cli, what, lambda count: ("--hosts", count, *job), size)
     yield from every_command(cli, what)
-    yield resumes(cli, what)
+    # Either time moves by a third from one try to the next.
+    more, usual = medians(9, *(resume_timer(cli, run) for run in RUNS), warm_up=False)
+    yield Row(f"resume, {what}", more, TENTH, usual, LINEAR)
