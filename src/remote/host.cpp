@@ -38,9 +38,8 @@ Strings ssh_command(const Host& host, const Strings& command, Prompts prompts) {
   return words;
 }
 
-CommandResult run_on_host(const Host& host, const Strings& command, double timeout_s) {
-  return run_command(
-      {.arguments = ssh_command(host, command, Prompts::never), .timeout_s = timeout_s});
+CommandResult run_on_host(const Host& host, const Strings& command) {
+  return run_command({ssh_command(host, command, Prompts::never)});
 }
 
 void become_ssh(const Host& host, const Strings& arguments) {

@@ -49,8 +49,9 @@ def resume_timer(cli, run, *arguments):
     return timer(cli, *LAUNCH, "--resume", "--run-dir", run, *arguments)
 
 
-def resumes(cli, what, arguments_for=lambda run: ()):
-    more, usual = (resume_timer(cli, run, *arguments_for(run))() for run in RUNS)
+def resumes(cli, what, arguments_for=lambda run: (), rounds=1):
+    timers = (resume_timer(cli, run, *arguments_for(run)) for run in RUNS)
+    more, usual = medians(rounds, *timers, warm_up=False)
     return Row(f"resume, {what}", more, TENTH, usual, LINEAR)
 
 
@@ -157,5 +158,4 @@ def many_hosts(cli):
     yield launches(cli, what, lambda count: ("--hosts", count, *job), size)
     yield from every_command(cli, what)
     # Either time moves by a third from one try to the next.
-    more, usual = medians(9, *(resume_timer(cli, run) for run in RUNS), warm_up=False)
-    yield Row(f"resume, {what}", more, TENTH, usual, LINEAR)
+    yield resumes(cli, what, rounds=9)

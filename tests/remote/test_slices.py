@@ -216,12 +216,18 @@ def start_with_the_first_in_setup(cli, bed, pair):
     return launcher
 
 
-def test_a_stop_that_overtakes_one_hosts_start_is_no_failure(cli, bed, pair):
+def start_only_the_first(cli, bed, pair, choose):
+    """Suspends one of the second's processes by its id: `min` is the server, `max` the runner."""
     launcher = start_with_the_first_in_setup(cli, bed, pair)
-    runner = max(pair[1].processes("bin/tpu-run"), key=int)
-    pair[1].shell(f"kill -STOP {runner}")
+    suspended = choose(pair[1].processes("bin/tpu-run"), key=int)
+    pair[1].shell(f"kill -STOP {suspended}")
     (pair[0].home / "set-up").touch()
     wait_for_text(cli.run_dir / "hosts/0/checkpoint.json", '"step":2')
+    return launcher, suspended
+
+
+def test_a_stop_that_overtakes_one_hosts_start_is_no_failure(cli, bed, pair):
+    launcher, runner = start_only_the_first(cli, bed, pair, max)
     launcher.send_signal(signal.SIGINT)
     (orders,) = pair[1].home.glob(".tpu-run/runs/*/*/orders.json")
     wait_for_text(orders, '"stop":true')
@@ -233,11 +239,7 @@ def test_a_stop_that_overtakes_one_hosts_start_is_no_failure(cli, bed, pair):
 
 
 def test_a_start_that_the_laptops_death_cut_in_two_is_a_failure(cli, bed, pair):
-    launcher = start_with_the_first_in_setup(cli, bed, pair)
-    server = min(pair[1].processes("bin/tpu-run"), key=int)
-    pair[1].shell(f"kill -STOP {server}")
-    (pair[0].home / "set-up").touch()
-    wait_for_text(cli.run_dir / "hosts/0/checkpoint.json", '"step":2')
+    launcher, server = start_only_the_first(cli, bed, pair, min)
     launcher.kill()
     launcher.wait()
     pair[1].shell(f"kill -KILL {server}")

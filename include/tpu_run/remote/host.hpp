@@ -28,7 +28,7 @@ Strings ssh_command(const Host& host, const Strings& command, Prompts prompts);
 
 /// Runs one command there, each word as it is given, and never asks the user anything.
 /// ssh's own failures have the returncode 255.
-CommandResult run_on_host(const Host& host, const Strings& command, double timeout_s = 60);
+CommandResult run_on_host(const Host& host, const Strings& command);
 
 /// Becomes `ssh`, on our own terminal. `arguments` follow the destination: options, a command, or
 /// nothing for a shell. Returns only by throwing Error.
